@@ -27,8 +27,8 @@ lint: .envs/test/ready js/node_modules
 	npm --prefix js run check
 
 benchmark: .envs/test/ready
-	.envs/test/bin/python tests/benchmarks/check.py
-	.envs/test/bin/python tests/benchmarks/watcher.py
+	.envs/test/bin/python benchmarks/check.py
+	.envs/test/bin/python benchmarks/watcher.py
 
 $(UV):
 	$(PYTHON) -m venv .envs/tools

@@ -35,8 +35,8 @@ def check(
     """
     # The engine is imported here so that `import pickle_magic` and `%load_ext` stay quick.
     from pickle_magic._check import check_all
-    from pickle_magic._engine.names import Names
-    from pickle_magic._isolation.load_process import WORKER_FLAG
+    from pickle_magic._inspect.names import Names
+    from pickle_magic._isolation.load.server import WORKER_FLAG
 
     if name is not None and not isinstance(name, str):
         raise TypeError(f"name must be a str, not {type(name).__name__}")

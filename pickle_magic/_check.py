@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 from pickle_magic import _targets
 from pickle_magic._advice import advise
-from pickle_magic._engine import background, seam
-from pickle_magic._engine.batch import Batch, Progress
-from pickle_magic._engine.names import Names
-from pickle_magic._engine.site import Deferred
+from pickle_magic._checker.limits import Deferred
+from pickle_magic._checker.run import background, dispatch
+from pickle_magic._checker.run.batch import Batch, Progress
+from pickle_magic._inspect.names import Names
 from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
 
-__all__ = ["Background", "Deferred", "check_all", "glance"]
+__all__ = ["AdvisedBackground", "Deferred", "check_all", "quick_check"]
 
 
 def check_all(subjects: Sequence[Subject], options: Options, progress: Progress | None = None) -> list[Report]:
@@ -35,14 +35,14 @@ def check_all(subjects: Sequence[Subject], options: Options, progress: Progress 
     return reports
 
 
-def glance(subject: Subject, options: Options, budget: float, *, library_hooks: bool = False) -> Report | Deferred:
+def quick_check(subject: Subject, options: Options, budget: float, *, library_hooks: bool = False) -> Report | Deferred:
     """The watcher's check: in the kernel, without a load, by harmless code only, for at most `budget` seconds."""
-    result = seam.glance(seam.job_for(subject, options, Names(options.namespace)), budget, library_hooks)
+    result = dispatch.quick_check(dispatch.job_for(subject, options, Names(options.namespace)), budget, library_hooks)
     return advise(result) if isinstance(result, Report) and result.culprits else result
 
 
-class Background(background.Background):
-    """The watcher's check of what `glance` deferred."""
+class AdvisedBackground(background.Background):
+    """The watcher's check of what `quick_check` deferred."""
 
     def poll(self) -> list[tuple[int, Report]]:
         return [(index, advise(report)) for index, report in super().poll()]

@@ -17,11 +17,12 @@ LAYERS = [
     ["_fixes"],
     ["_advice"],
     ["_render"],
-    ["_engine"],
+    ["_checker"],
     ["_source", "_isolation"],
     ["_targets"],
+    ["_libraries"],
     ["_report", "_request"],
-    ["_call", "_errors", "_static"],
+    ["_call", "_errors", "_inspect", "_wording", "_log"],
 ]
 # A report draws itself, and the error of a failed check holds a report.
 UPWARD = {("_report", "_render"), ("_errors", "_report")}
@@ -62,4 +63,4 @@ def test_importing_the_package_loads_neither_ipython_nor_an_engine():
 
 def test_loading_the_extension_loads_no_widget_library_and_no_engine():
     code = "import IPython; IPython.InteractiveShell.instance().run_line_magic('load_ext', 'pickle_magic')"
-    assert modules_after(code) & {"pickle_magic._engine.survey", *HEAVY} == set()
+    assert modules_after(code) & {"pickle_magic._checker.dump.tracing", *HEAVY} == set()

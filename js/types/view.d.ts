@@ -1,4 +1,4 @@
-// The parts of a report's view that the widget draws. `pickle_magic/_render/model.py` describes each field.
+// The parts of a report's view that the widget draws. `pickle_magic/_render/view.py` describes each field.
 
 export interface TreeNode {
   role: "step" | "culprit" | "fold" | "more";

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pickle_magic._advice import faults, kinds, routes
-from pickle_magic._advice.situation import Situation
-from pickle_magic._render import wording
+from pickle_magic import _wording as wording
+from pickle_magic._advice import by_fault, by_path, kinds
+from pickle_magic._advice.context import AdviceContext
 from pickle_magic._report import Culprit, Report
 
 
@@ -19,12 +19,12 @@ def advise(report: Report) -> Report:
 
 
 def _advise(culprit: Culprit, report: Report) -> Culprit:
-    situation = Situation(culprit, report.target)
+    context = AdviceContext(culprit, report.target)
     kind = kinds.recognize(culprit) if culprit.stage == "dump" and culprit.fault != "too-deep" else None
     # A storage client fails for want of a class name, but the advice that helps is the advice for a client.
     if culprit.fault == "refused" or (kind and culprit.fault != "hook-raised"):
-        advice = routes.advise(situation, kind or kinds.unfamiliar(culprit))
+        advice = by_path.advise(context, kind or kinds.unfamiliar(culprit))
     else:
-        advice = faults.advise(situation)
+        advice = by_fault.advise(context)
     headline = f"{wording.verdict(report.target, culprit.stage, report.name)} because {advice.reason}"
     return replace(culprit, id=advice.id, headline=headline, note=advice.note, help=advice.help)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from pickle_magic._advice.catalog import CATALOG, Kind
-from pickle_magic._advice.situation import a
+from pickle_magic._advice.context import a
 from pickle_magic._report import Culprit
 
 

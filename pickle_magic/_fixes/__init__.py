@@ -10,9 +10,9 @@ from pickle_magic._fixes.plan import Plan
 from pickle_magic._fixes.refusal import NoFix, OutOfReach
 from pickle_magic._fixes.scene import Scene
 from pickle_magic._fixes.verify import Uncovered, verify
+from pickle_magic._inspect.static import describe_error
 from pickle_magic._report import Fix, Report
 from pickle_magic._request import Options, Subject
-from pickle_magic._static import describe_error
 
 __all__ = ["attach"]
 

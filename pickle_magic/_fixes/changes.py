@@ -12,7 +12,7 @@ from pickle_magic._fixes.names import called_name, root_name
 from pickle_magic._source.bindings import Statement, magic_call, statements
 from pickle_magic._source.definitions import assigned_value
 from pickle_magic._source.history import History
-from pickle_magic._source.text import Function, Named, Source
+from pickle_magic._source.parsed import Function, Named, Source
 
 MethodRule = Callable[[str], bool]  # whether calling a method of that name leaves the object as it was
 

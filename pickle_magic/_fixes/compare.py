@@ -10,9 +10,9 @@ from typing import Any
 
 from pickle_magic._fixes.module import Module
 from pickle_magic._fixes.refusal import NoFix
+from pickle_magic._inspect.peek import own_attributes
+from pickle_magic._inspect.static import class_dict, closure_values, is_class
 from pickle_magic._source.definitions import is_alike
-from pickle_magic._source.peek import own_attributes
-from pickle_magic._static import class_dict, closure_values, is_class
 
 _SCALARS: tuple[Any, ...] = (int, float, str, bytes)
 # Bookkeeping that differs between two runs of one definition.

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
-from pickle_magic._engine.ownership import is_user_module
-from pickle_magic._source.peek import own_attributes
-from pickle_magic._static import class_module, class_qualname, global_names, is_class, mro
+from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.peek import own_attributes
+from pickle_magic._inspect.static import class_module, class_qualname, global_names, is_class, mro
 
 MAX_OBJECTS = 300_000
 MAX_STEPS_TO_NAME = 6

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from pickle_magic._engine.ownership import is_user_module
 from pickle_magic._fixes import onworker
 from pickle_magic._fixes.changes import MethodRule, keeps_data, only_reads
 from pickle_magic._fixes.names import called_name, literal_parts
@@ -20,8 +19,9 @@ from pickle_magic._fixes.plan import Probe
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.repeatable import CHANGING_SQL
 from pickle_magic._fixes.scene import Scene
-from pickle_magic._source.peek import attribute, own_attributes
-from pickle_magic._static import class_dict, class_module, lineage, mro
+from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.peek import attribute, own_attributes
+from pickle_magic._inspect.static import class_dict, class_module, lineage, mro
 
 _BELONGS_HERE = {
     r"queue\.\w+|_queue\.\w+|threading\.(Event|Barrier|\w*Semaphore)|multiprocessing\.(?!pool)[\w.]+|tqdm\.[\w.]+": (

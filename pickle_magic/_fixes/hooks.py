@@ -12,8 +12,8 @@ from pickle_magic._fixes.graph import heirs, is_in_main
 from pickle_magic._fixes.plan import Block, Carried, Plan
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.rewrite import indent, quoted
+from pickle_magic._inspect.static import class_attribute, class_dict, class_module, class_name, class_qualname, mro
 from pickle_magic._source.definitions import FunctionSource
-from pickle_magic._static import class_attribute, class_dict, class_module, class_name, class_qualname, mro
 
 _HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 

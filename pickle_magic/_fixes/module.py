@@ -10,7 +10,6 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from pickle_magic._engine.ownership import is_user_module
 from pickle_magic._fixes import handles, redefine, rewrite
 from pickle_magic._fixes.changes import Changes, keeps_data
 from pickle_magic._fixes.names import free_names, is_immutable, is_literal_of
@@ -18,11 +17,12 @@ from pickle_magic._fixes.plan import Block, Plan
 from pickle_magic._fixes.recipe import Order, Recipe, imports_of, settings_of
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.repeatable import require_repeatable
+from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.peek import module_name
+from pickle_magic._inspect.static import class_qualname, is_module
 from pickle_magic._source.bindings import bindings, current_binding
 from pickle_magic._source.definitions import assigned_value
-from pickle_magic._source.peek import module_name
-from pickle_magic._source.text import Named, Source
-from pickle_magic._static import class_qualname, is_module
+from pickle_magic._source.parsed import Named, Source
 
 FUTURE = "from __future__ import annotations"
 _FIRST: Order = (-1, 0)

@@ -13,7 +13,7 @@ from types import FunctionType
 
 from pickle_magic._fixes.rewrite import Edit, replacing
 from pickle_magic._fixes.scene import Scene
-from pickle_magic._static import MISSING
+from pickle_magic._inspect.static import MISSING
 
 
 @dataclass(frozen=True)

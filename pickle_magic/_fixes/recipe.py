@@ -15,10 +15,10 @@ from pickle_magic._fixes.names import called_name, free_names, is_immutable
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.repeatable import require_repeatable
 from pickle_magic._fixes.scene import Scene
+from pickle_magic._inspect.static import global_names, is_class, is_module
 from pickle_magic._source.bindings import Binding, bindings, statements
 from pickle_magic._source.definitions import assigned_value
-from pickle_magic._source.text import Function
-from pickle_magic._static import global_names, is_class, is_module
+from pickle_magic._source.parsed import Function
 
 Order = tuple[int, int]
 

@@ -13,11 +13,11 @@ from pickle_magic._fixes.graph import is_in_main, spell
 from pickle_magic._fixes.names import free_names, is_immutable, is_literal_of, root_name
 from pickle_magic._fixes.plan import Block, Plan
 from pickle_magic._fixes.scene import Scene
+from pickle_magic._inspect.peek import functions_in, own_attributes, resolve
+from pickle_magic._inspect.static import MISSING, class_dict, class_name, home_module, is_class, is_module, mro
 from pickle_magic._source.bindings import current_binding
 from pickle_magic._source.definitions import FunctionSource
-from pickle_magic._source.peek import functions_in, own_attributes, resolve
-from pickle_magic._source.text import Function, Named, Source
-from pickle_magic._static import MISSING, class_dict, class_name, home_module, is_class, is_module, mro
+from pickle_magic._source.parsed import Function, Named, Source
 
 # Their decorators only wrap what they are given, so applying them again registers and loses nothing.
 _PLAIN_DECORATORS = frozenset(

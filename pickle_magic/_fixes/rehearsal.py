@@ -23,24 +23,24 @@ from typing import Any, NoReturn
 
 import cloudpickle
 
-from pickle_magic._engine import seam
-from pickle_magic._engine.examination import Dumped, Examination
-from pickle_magic._engine.names import Names
-from pickle_magic._engine.site import Site
-from pickle_magic._engine.trust import Trust, hook_of, hook_of_function
+from pickle_magic._checker.dump.trust import Trust, hook_of, hook_of_function
+from pickle_magic._checker.limits import DumpLimits
+from pickle_magic._checker.run import dispatch
+from pickle_magic._checker.run.session import CheckSession, Dumped
 from pickle_magic._fixes import handles, onworker
 from pickle_magic._fixes.cell import Cell
 from pickle_magic._fixes.graph import is_in_main
 from pickle_magic._fixes.names import free_names
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.scene import Scene
+from pickle_magic._inspect.names import Names
+from pickle_magic._inspect.static import class_dict, class_name, describe_error, instance_dict, is_class, lineage, mro
 from pickle_magic._isolation import scratch
-from pickle_magic._isolation.load import Payload
-from pickle_magic._isolation.loader import Loader
+from pickle_magic._isolation.load.attempt import Payload
+from pickle_magic._isolation.load.client import Loader
 from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
-from pickle_magic._static import class_dict, class_name, describe_error, instance_dict, is_class, lineage, mro
-from pickle_magic._targets.model import Worker
+from pickle_magic._targets.base import Worker
 
 MAX_COPY_BYTES = 2**28
 _NO_SNAPSHOT = "there are no snapshots here, so a fix is tried on a copy"
@@ -106,10 +106,10 @@ class _Stage:
             namespace.update(_Unpickler(file).load())
         self.cell.run(namespace)
         subject = Subject(self.name, eval(self.name, namespace))
-        job = seam.job_for(subject, Options(self.target), Names(namespace), self.folder)
+        job = dispatch.job_for(subject, Options(self.target), Names(namespace), self.folder)
         # Left open, since closing removes the payloads.
         self.result.write_bytes(
-            pickle.dumps(Examination(job, Site(time.monotonic() + self.seconds, Trust.USER)).dump())
+            pickle.dumps(CheckSession(job, DumpLimits(time.monotonic() + self.seconds, Trust.USER)).dump())
         )
 
 

@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
-from pickle_magic._engine.ownership import is_user_module
 from pickle_magic._fixes.changes import shortened
 from pickle_magic._fixes.names import called_name, root_name
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.scene import Scene
-from pickle_magic._source.peek import attribute, functions_in, module_name, own_attributes, resolve
-from pickle_magic._static import class_module, global_names, home_module, is_class, is_module, mro
+from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.peek import attribute, functions_in, module_name, own_attributes, resolve
+from pickle_magic._inspect.static import class_module, global_names, home_module, is_class, is_module, mro
 
 Namespace = Mapping[str, object]
 

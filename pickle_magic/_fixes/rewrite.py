@@ -9,7 +9,7 @@ import tokenize
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pickle_magic._source.text import Function, Located, Named, Source
+from pickle_magic._source.parsed import Function, Located, Named, Source
 
 INDENT = "    "
 

@@ -12,13 +12,13 @@ from typing import Any
 from pickle_magic._fixes.graph import Graph, instances, is_in_main, spell
 from pickle_magic._fixes.names import literal_parts
 from pickle_magic._fixes.refusal import NoFix, OutOfReach
+from pickle_magic._inspect.peek import functions_in, own_attributes, resolve
+from pickle_magic._inspect.static import MISSING, class_attribute, class_qualname, is_class
 from pickle_magic._report import Culprit, Report, Step
 from pickle_magic._request import Options, Subject
 from pickle_magic._source.bindings import Binding, current_binding
 from pickle_magic._source.definitions import ClassSource, Definitions, FunctionSource
 from pickle_magic._source.history import running_shell
-from pickle_magic._source.peek import functions_in, own_attributes, resolve
-from pickle_magic._static import MISSING, class_attribute, class_qualname, is_class
 
 
 class Scene:

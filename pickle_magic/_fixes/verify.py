@@ -10,14 +10,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pickle_magic._engine.trial import trial
+from pickle_magic._checker.run.trial import trial
 from pickle_magic._fixes import onworker
 from pickle_magic._fixes.cell import Cell
 from pickle_magic._fixes.plan import Plan, Probe
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.rehearsal import rehearse
 from pickle_magic._fixes.scene import Scene
-from pickle_magic._isolation import snapshot
+from pickle_magic._isolation.snapshot import process as snapshot
 from pickle_magic._report import Culprit, Fix, Report, Status
 from pickle_magic._request import Options
 

@@ -76,6 +76,6 @@ class PickleMagic(Configurable):
 
     @observe("snapshot")
     def _switch_snapshot(self, change: Any) -> None:
-        from pickle_magic._isolation import snapshot
+        from pickle_magic._isolation.snapshot import process as snapshot
 
         snapshot.switch(change["new"])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pickle_magic._render import style, tree
+from pickle_magic._render import build_view, style
 from pickle_magic._render.markup import Markup, details, join, page, sentence, summary, tag
-from pickle_magic._render.model import Caution, Diagnostic, Excerpt, Node, Repair, View
+from pickle_magic._render.view import Diagnostic, Excerpt, FixView, TreeRow, View, WarningView
 from pickle_magic._report import Report
 
 OPEN_DIAGNOSTICS = 3  # the rest start folded
@@ -24,7 +24,7 @@ _INSERT = (
 
 
 def render(report: Report) -> str:
-    return str(page(card(tree.build(report))))
+    return str(page(card(build_view.build(report))))
 
 
 def card(view: View, *, opened: bool = True) -> Markup:
@@ -50,7 +50,7 @@ def badge(level: str) -> Markup:
     return tag("span", style.badge(style.LEVELS[level]), BADGES[level])
 
 
-def _node(node: Node, numbered: bool) -> Markup:
+def _node(node: TreeRow, numbered: bool) -> Markup:
     label = _label(node, numbered)
     below = join(
         *(tag("div", f"{style.SOURCE};{style.MUTED}", step) for step in node["hidden"]),
@@ -64,7 +64,7 @@ def _node(node: Node, numbered: bool) -> Markup:
     return join(row, tag("div", style.BRANCH, *beyond) if beyond else "")
 
 
-def _label(node: Node, numbered: bool) -> Markup:
+def _label(node: TreeRow, numbered: bool) -> Markup:
     if node["role"] in ("fold", "more"):
         return tag("span", f"{style.SMALL};font-style:italic", node["name"])
     number, name, verdict = node["diagnostic"], style.NAME, Markup()
@@ -130,7 +130,7 @@ def _help(text: str) -> Markup:
     return tag("div", box, name, tag("div", "", sentence(text)))
 
 
-def _warning(warning: Caution) -> Markup:
+def _warning(warning: WarningView) -> Markup:
     bars = [
         tag(
             "div",
@@ -166,7 +166,7 @@ def _remarks(view: View) -> Markup:
     return tag("div", f"{style.SECTION};padding:4px 12px", fields) if fields else Markup()
 
 
-def _fix(fix: Repair) -> Markup:
+def _fix(fix: FixView) -> Markup:
     cell = tag("div", f"{style.BLOCK};padding:6px 10px", fix["code"], class_="pm-cell")
     return tag(
         "div",

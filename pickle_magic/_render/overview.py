@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pickle_magic._render import html, style, text, tree, wording
+from pickle_magic import _wording as wording
+from pickle_magic._render import build_view, html, style, text
 from pickle_magic._render.markup import Markup, details, join, page, sentence, summary, tag
 from pickle_magic._report import Report
 
@@ -36,11 +37,11 @@ class Overview:
 
     def html(self) -> str:
         parts = _Parts(self.reports)
-        echoes = [html.card(tree.build(report), opened=False) for report in parts.echoes[:MAX_REPORTS]]
+        echoes = [html.card(build_view.build(report), opened=False) for report in parts.echoes[:MAX_REPORTS]]
         return str(
             page(
                 aside(self.above),
-                *(html.card(tree.build(report)) for report in parts.full),
+                *(html.card(build_view.build(report)) for report in parts.full),
                 _fold("error", parts.echo_line, tag("div", "padding:0 12px 2px", *echoes)),
                 aside(parts.cut_line),
                 _fold("ok", parts.fine_line, _rows(parts.fine)),
@@ -63,8 +64,8 @@ class _Parts:
     """Sorts reports into those drawn in full, those that only repeat their culprits, and those that ship."""
 
     def __init__(self, reports: Sequence[Report]) -> None:
-        self.fine = [report for report in reports if tree.level(report) == "ok" and len(reports) > 1]
-        others = [report for report in reports if tree.level(report) != "ok"] if self.fine else list(reports)
+        self.fine = [report for report in reports if build_view.level(report) == "ok" and len(reports) > 1]
+        others = [report for report in reports if build_view.level(report) != "ok"] if self.fine else list(reports)
         self.echoes: list[Report] = []
         full = []
         told: set[tuple[str, str]] = set()
@@ -104,7 +105,7 @@ class _Parts:
 def _rank(report: Report) -> tuple[int, int, int]:
     """Of reports that share a culprit, the one with the longest path to it tells the most."""
     depth = max((len(culprit.path) for culprit in report.culprits), default=0)
-    return _ORDER.index(tree.level(report)), -len(report.culprits), -depth
+    return _ORDER.index(build_view.level(report)), -len(report.culprits), -depth
 
 
 def _names(reports: Sequence[Report]) -> str:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from unicodedata import combining, east_asian_width
 
-from pickle_magic._render import tree
-from pickle_magic._render.model import Caution, Diagnostic, Excerpt, Repair, View
+from pickle_magic._render import build_view
+from pickle_magic._render.view import Diagnostic, Excerpt, FixView, View, WarningView
 from pickle_magic._report import Report
 
 
 def render(report: Report) -> str:
     """Every diagnostic in full, then the warnings, the notes and the fix."""
-    view = tree.build(report)
+    view = build_view.build(report)
     blocks = [
         _verdict(view),
         *map(_diagnostic, view["diagnostics"]),
@@ -57,7 +57,7 @@ def _columns(text: str) -> int:
     return sum(0 if combining(char) else 2 if east_asian_width(char) in "WF" else 1 for char in text)
 
 
-def _warning(warning: Caution) -> Iterator[str]:
+def _warning(warning: WarningView) -> Iterator[str]:
     yield f"warning[{warning['id']}]: {warning['headline']}"
     for part in warning["parts"]:
         yield f"  {part['size']:>9}  {part['expression']}"
@@ -72,7 +72,7 @@ def _remarks(view: View) -> Iterator[str]:
         yield f"no fix: {view['no_fix_reason']}"
 
 
-def _fix(fix: Repair) -> Iterator[str]:
+def _fix(fix: FixView) -> Iterator[str]:
     yield f"fix: {fix['summary']}"
     for line in fix["diff"]:
         yield f"  {line[:1]} {line[1:]}".rstrip()

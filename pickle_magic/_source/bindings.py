@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from pickle_magic._inspect.peek import own_attributes
 from pickle_magic._source.history import History
-from pickle_magic._source.peek import own_attributes
-from pickle_magic._source.text import Located, Named, Source
+from pickle_magic._source.parsed import Located, Named, Source
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 _BINDS_UNSEEN = re.compile(r"import\s+\*|run_line_magic\('(run|store)'|\bexec\(|\bglobals\(\)")

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType, FunctionType, ModuleType
 
+from pickle_magic._inspect.peek import functions_in, own_attributes
+from pickle_magic._inspect.static import class_name, class_qualname, nested_code
 from pickle_magic._source.bindings import current_binding, statements
 from pickle_magic._source.history import History
-from pickle_magic._source.peek import functions_in, own_attributes
-from pickle_magic._source.text import Function, Source
-from pickle_magic._static import class_name, class_qualname, nested_code
+from pickle_magic._source.parsed import Function, Source
 
 GLOBAL_ACCESS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS"})
 CLOSURE_ACCESS = frozenset({"LOAD_DEREF", "STORE_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"})

@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from pickle_magic._source.text import Source, parse, read_file
+from pickle_magic._source.parsed import Source, parse, read_file
 
 # Cell magics that run their body once, as Python, in the user's namespace.
 _TRANSPARENT_MAGICS = frozenset({"checkpickle", "time", "capture", "prun"})

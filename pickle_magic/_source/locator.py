@@ -6,13 +6,13 @@ import ast
 from collections.abc import Mapping
 from types import FunctionType
 
+from pickle_magic._inspect.peek import resolve
+from pickle_magic._inspect.static import class_module, is_class, mro
 from pickle_magic._report import Span, StepKind
 from pickle_magic._source.bindings import current_binding, in_scope, statements
 from pickle_magic._source.definitions import CLOSURE_ACCESS, Definitions, FunctionSource, assigned_value, mangled
 from pickle_magic._source.history import History
-from pickle_magic._source.peek import resolve
-from pickle_magic._source.text import Located, Named, Source
-from pickle_magic._static import class_module, is_class, mro
+from pickle_magic._source.parsed import Located, Named, Source
 
 Place = tuple[Source, Located]
 

@@ -12,11 +12,19 @@ from types import FunctionType
 
 from pickle_magic._call import Call
 from pickle_magic._errors import TargetError
-from pickle_magic._static import MISSING, class_attribute, describe_error, home_module, is_class, lineage, package_of
+from pickle_magic._inspect.static import (
+    MISSING,
+    class_attribute,
+    describe_error,
+    home_module,
+    is_class,
+    lineage,
+    package_of,
+)
 from pickle_magic._targets import plugin
-from pickle_magic._targets.model import Route, Serializer, Shipment, Worker, in_one_piece
+from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
 
-Planner = Callable[[object, Callable[[str], None]], Shipment]
+Planner = Callable[[object, Callable[[str], None]], DumpPlan]
 """Gives what is sent for a value. It calls its second argument, with a reason, before it runs an engine's code."""
 
 
@@ -93,23 +101,23 @@ def planner(target: str) -> Planner:
     engine = _ENGINES.get(name) or _UNLISTED.get(name)
     if engine is None:
         added = plugin.load(target)
-        route = Route(Serializer(added.pickler, added.protocol, audited=False), Worker(added.inherits_path))
-        return lambda value, risky: in_one_piece(value, route)
+        transport = Transport(Serializer(added.pickler, added.protocol, audited=False), Worker(added.inherits_path))
+        return lambda value, before_engine_code: in_one_piece(value, transport)
     try:
         module = importlib.import_module(f"{__name__}.{engine.module}")
     except Exception as error:
         raise TargetError(f"the target {name!r} cannot import its engine: {describe_error(error)}") from None
 
-    def plan(value: object, risky: Callable[[str], None]) -> Shipment:
+    def plan(value: object, before_engine_code: Callable[[str], None]) -> DumpPlan:
         try:
-            shipment: Shipment = module.plan(value, role, risky)
+            dump_plan: DumpPlan = module.plan(value, role, before_engine_code)
         except (AttributeError, ImportError, LookupError, TypeError) as error:
             note = (
                 f"this version of {name} is not laid out as expected ({describe_error(error)}), "
                 "so the object was checked as it is, with the public serializer alone"
             )
-            return replace(in_one_piece(value, module.public_route()), notes=(note,))
-        return shipment
+            return replace(in_one_piece(value, module.public_transport()), notes=(note,))
+        return dump_plan
 
     return plan
 

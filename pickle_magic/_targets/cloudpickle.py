@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import cloudpickle
 
-from pickle_magic._targets.model import Route, Serializer, Shipment, Worker, in_one_piece
+from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
 
 CLOUDPICKLE = Serializer(cloudpickle.Pickler)
 
 
-def public_route() -> Route:
-    return Route(CLOUDPICKLE, Worker(main="unknown"))
+def public_transport() -> Transport:
+    return Transport(CLOUDPICKLE, Worker(main="unknown"))
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
-    return in_one_piece(value, public_route())
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
+    return in_one_piece(value, public_transport())

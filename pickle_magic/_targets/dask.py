@@ -13,43 +13,43 @@ from distributed.protocol import dask_serialize
 from distributed.protocol import pickle as dask_pickle
 
 from pickle_magic._call import Call
-from pickle_magic._static import lineage, package_of
-from pickle_magic._targets.cloudpickle import CLOUDPICKLE
-from pickle_magic._targets.model import (
+from pickle_magic._inspect.static import lineage, package_of
+from pickle_magic._targets.base import (
     Attempt,
-    Parcel,
+    DumpPlan,
+    DumpUnit,
     Part,
-    Route,
     Serializer,
-    Shipment,
     SizeLimit,
+    Transport,
     Worker,
     in_one_piece,
 )
+from pickle_magic._targets.cloudpickle import CLOUDPICKLE
 
 _WORKER = Worker(inherits_path=True)
 _SMALL_PICKLE = 1000  # below this, Dask dumps a frame or an array that mentions `__main__` again with cloudpickle
 _MOST_SCATTERED = 1000
 
 
-def public_route() -> Route:
-    return Route(CLOUDPICKLE, _WORKER)
+def public_transport() -> Transport:
+    return Transport(CLOUDPICKLE, _WORKER)
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
     registered = Serializer(dask_pickle._DaskPickler, claims=_is_registered)
     choose = partial(_choose, registered, dask_pickle._always_use_pickle_for)
-    data = Route(CLOUDPICKLE, _WORKER, choose=choose)
-    graph = Route(CLOUDPICKLE, _WORKER, (_graph_limit(),), choose)
+    data = Transport(CLOUDPICKLE, _WORKER, choose=choose)
+    graph = Transport(CLOUDPICKLE, _WORKER, (_graph_limit(),), choose)
     if role == "scatter":
         return _scattered(value, data)
     if _delayed_value(value) or type(value) is Call or (callable(value) and package_of(value) != "dask"):
         return in_one_piece(value, graph, _delayed_value)
     if package_of(value) == "dask" and dask.base.is_dask_collection(value):
-        risky("the building of a Dask graph")  # naming its tasks pickles their inputs, and loads them
-        return Shipment((Parcel([dask.base.collections_to_expr(value)], graph, wiring=("dask", "toolz", "cytoolz")),))
+        before_engine_code("the building of a Dask graph")  # naming its tasks pickles their inputs, and loads them
+        return DumpPlan((DumpUnit([dask.base.collections_to_expr(value)], graph, wiring=("dask", "toolz", "cytoolz")),))
     if role == "submit":
-        return Shipment((Parcel((value,), graph, (Part(value, ""),)),))
+        return DumpPlan((DumpUnit((value,), graph, (Part(value, ""),)),))
     return in_one_piece(value, data)
 
 
@@ -94,14 +94,16 @@ def _delayed_value(value: object) -> Part | None:
     return None
 
 
-def _scattered(value: Any, route: Route) -> Shipment:
+def _scattered(value: Any, transport: Transport) -> DumpPlan:
     """`scatter` sends each item of a plain container by itself."""
     if type(value) not in (dict, list, tuple):
-        return in_one_piece(value, route)
+        return in_one_piece(value, transport)
     if len(value) > _MOST_SCATTERED:
         note = f"more than {_MOST_SCATTERED} items were checked as one value, though `scatter` sends each by itself"
-        return Shipment((Parcel(value, route),), (note,))
+        return DumpPlan((DumpUnit(value, transport),), (note,))
     if type(value) is dict and not all(type(key) in (str, int) for key in value):
-        return in_one_piece(value, route)
+        return in_one_piece(value, transport)
     items = value.items() if type(value) is dict else enumerate(value)
-    return Shipment(tuple(Parcel.of(Part(item, f"[{key!r}]", "item", f"[{key!r}]"), route) for key, item in items))
+    return DumpPlan(
+        tuple(DumpUnit.of(Part(item, f"[{key!r}]", "item", f"[{key!r}]"), transport) for key, item in items)
+    )

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from pickle_magic._static import MISSING, class_attribute, is_class
-from pickle_magic._targets.model import Route, Serializer, Shipment, in_one_piece
+from pickle_magic._inspect.static import MISSING, class_attribute, is_class
+from pickle_magic._targets.base import DumpPlan, Serializer, Transport, in_one_piece
 
 _SHARED = (FunctionType, BuiltinFunctionType, CodeType, property, weakref.ref)
 
@@ -28,9 +28,9 @@ class _Copier(pickle.Pickler):
         return NotImplemented
 
 
-def public_route() -> Route:
-    return Route(Serializer(_Copier, protocol=4, audited=False), worker=None)
+def public_transport() -> Transport:
+    return Transport(Serializer(_Copier, protocol=4, audited=False), worker=None)
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
-    return in_one_piece(value, public_route())
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
+    return in_one_piece(value, public_transport())

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import dill
 
-from pickle_magic._targets.model import Route, Serializer, Shipment, Worker, in_one_piece
+from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
 
 
-def public_route() -> Route:
+def public_transport() -> Transport:
     # dill flushes files, compares dicts and imports modules as it goes.
     serializer = Serializer(dill.Pickler, int(dill.settings["protocol"]), audited=False)
-    return Route(serializer, Worker(main="unknown", unpickler="dill"))
+    return Transport(serializer, Worker(main="unknown", unpickler="dill"))
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
-    return in_one_piece(value, public_route())
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
+    return in_one_piece(value, public_transport())

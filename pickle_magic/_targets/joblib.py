@@ -6,23 +6,23 @@ from types import FunctionType
 
 import joblib
 
-from pickle_magic._static import home_module, instance_dict
+from pickle_magic._inspect.static import home_module, instance_dict
 from pickle_magic._targets import multiprocessing
+from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, Transport, Worker, in_one_piece
 from pickle_magic._targets.cloudpickle import CLOUDPICKLE
-from pickle_magic._targets.model import Parcel, Part, Route, Serializer, Shipment, Worker, in_one_piece
 
 _WORKER = Worker(inherits_path=True)
 
 
-def public_route() -> Route:
-    return Route(CLOUDPICKLE, _WORKER)
+def public_transport() -> Transport:
+    return Transport(CLOUDPICKLE, _WORKER)
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
     if home_module(value).endswith("loky.cloudpickle_wrapper") and "_obj" in instance_dict(value):
-        return Shipment((Parcel.of(Part(instance_dict(value)["_obj"], "._obj"), public_route()),))
+        return DumpPlan((DumpUnit.of(Part(instance_dict(value)["_obj"], "._obj"), public_transport()),))
     if role == "multiprocessing":
-        return in_one_piece(value, multiprocessing.public_route(), _undelayed)
+        return in_one_piece(value, multiprocessing.public_transport(), _undelayed)
     pickler = joblib.externals.loky.backend.reduction._LokyPickler
     serializer = Serializer(
         pickler,
@@ -31,7 +31,7 @@ def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
         # joblib's own reducer for arrays uses plain pickle for any that it cannot map to a file.
         object_arrays=Serializer(),
     )
-    return in_one_piece(value, Route(serializer, _WORKER), _undelayed)
+    return in_one_piece(value, Transport(serializer, _WORKER), _undelayed)
 
 
 def _undelayed(value: object) -> Part | None:

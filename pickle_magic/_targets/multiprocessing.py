@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from multiprocessing import context, reduction
 from typing import Any
 
-from pickle_magic._targets.model import Route, Serializer, Shipment, Worker, in_one_piece
+from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
 
 TASKS = Serializer(reduction.ForkingPickler, pickle.DEFAULT_PROTOCOL)
 
@@ -38,18 +38,18 @@ def spawned_worker() -> Worker:
     return Worker(inherits_path=True, main="script" if main.get("__file__") or main.get("__spec__") else "empty")
 
 
-def public_route() -> Route:
-    return Route(TASKS, spawned_worker())
+def public_transport() -> Transport:
+    return Transport(TASKS, spawned_worker())
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
     if role == "process-fork":
-        return Shipment((), notes=("a forked process inherits its target and arguments, so nothing is pickled",))
+        return DumpPlan((), notes=("a forked process inherits its target and arguments, so nothing is pickled",))
     if role == "fork":
-        return in_one_piece(value, Route(TASKS, Worker(inherits_path=True, main="forked")))
+        return in_one_piece(value, Transport(TASKS, Worker(inherits_path=True, main="forked")))
     if role in ("process", "dataloader"):
         context.get_spawning_popen()  # an AttributeError belongs here, where it selects the public route
         return in_one_piece(
-            value, Route(Serializer(TASKS.pickler, TASKS.protocol, context=_spawning), spawned_worker())
+            value, Transport(Serializer(TASKS.pickler, TASKS.protocol, context=_spawning), spawned_worker())
         )
-    return in_one_piece(value, public_route())
+    return in_one_piece(value, public_transport())

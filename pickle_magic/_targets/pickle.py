@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from pickle_magic._targets.model import Route, Serializer, Shipment, Worker, in_one_piece
+from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
 
 
-def public_route() -> Route:
-    return Route(Serializer(), Worker(main="unknown"))
+def public_transport() -> Transport:
+    return Transport(Serializer(), Worker(main="unknown"))
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
-    return in_one_piece(value, public_route())
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
+    return in_one_piece(value, public_transport())

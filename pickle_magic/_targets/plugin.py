@@ -9,7 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pickle_magic._errors import TargetError
-from pickle_magic._static import describe_error
+from pickle_magic._inspect.static import describe_error
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -9,37 +9,37 @@ import ray
 import ray.cloudpickle
 
 from pickle_magic._call import Call
-from pickle_magic._static import class_dict, closure_values, home_module, is_class, lineage
+from pickle_magic._inspect.static import class_dict, closure_values, home_module, is_class, lineage
 from pickle_magic._targets import deepcopy
-from pickle_magic._targets.model import Parcel, Part, Route, Serializer, Shipment, SizeLimit, call_parts
+from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, SizeLimit, Transport, call_parts
 
 _REMEDY = "put the large objects in the object store with `ray.put(...)` or `tune.with_parameters(...)`, and pass them"
 
 
-def public_route() -> Route:
-    return Route(Serializer(ray.cloudpickle.CloudPickler))
+def public_transport() -> Transport:
+    return Transport(Serializer(ray.cloudpickle.CloudPickler))
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
     # Ray registers its reducers for references, handles and Arrow tables when this is first asked for.
     ray._private.worker.global_worker.get_serialization_context()
     if role == "data":
-        return Shipment((_data(value),))
+        return DumpPlan((_data(value),))
     if type(value) is Call:
         function, *arguments = call_parts(value)
         data = (_data(part.value).inside(part) for part in arguments)
-        return Shipment((*_within(function), *data))
-    return Shipment(tuple(_parcels(value, as_code=role == "code")))
+        return DumpPlan((*_within(function), *data))
+    return DumpPlan(tuple(_units(value, as_code=role == "code")))
 
 
-def _parcels(value: Any, as_code: bool) -> Iterator[Parcel]:
+def _units(value: Any, as_code: bool) -> Iterator[DumpUnit]:
     kinds = lineage(type(value))
     if "ray.remote_function.RemoteFunction" in kinds:
-        yield Parcel.of(Part(value._function, "._function"), _code_route())
+        yield DumpUnit.of(Part(value._function, "._function"), _code_transport())
     elif "ray.actor.ActorClass" in kinds:
         shipped = value.__ray_metadata__.modified_class
         own = Part(shipped.__ray_actor_class__, ".__ray_metadata__.modified_class.__ray_actor_class__")
-        yield Parcel(shipped, _code_route(), (own,), wiring=("ray",))
+        yield DumpUnit(shipped, _code_transport(), (own,), wiring=("ray",))
     elif kinds[0].startswith("ray.") and kinds[0].endswith((".FuncWrapper", ".ActorOptionWrapper")):
         cells = _cells(class_dict(type(value))["remote"], ".remote")
         yield from _within(cells.get("func_cls") or cells["actor_cls"])
@@ -48,8 +48,8 @@ def _parcels(value: Any, as_code: bool) -> Iterator[Parcel]:
         trainable = Part(tuner.converted_trainable, "._local_tuner.converted_trainable", "function", "trainable")
         yield from _within(trainable)
         space = Part(tuner.param_space, "._local_tuner.param_space", "argument", "param_space")
-        yield Parcel.of(space, public_route())
-        yield Parcel.of(space, deepcopy.public_route())
+        yield DumpUnit.of(space, public_transport())
+        yield DumpUnit.of(space, deepcopy.public_transport())
     elif type(value) is FunctionType and home_module(value) == "ray.tune.trainable.util" and value.__closure__:
         cells = _cells(value, "")
         yield from _within(cells["trainable"])
@@ -59,13 +59,13 @@ def _parcels(value: Any, as_code: bool) -> Iterator[Parcel]:
         if "setup" in class_dict(value):
             yield from _parameters(_cells(class_dict(value)["setup"], ".setup"))
     elif as_code or is_class(value) or type(value) is FunctionType:
-        yield Parcel(value, _code_route())
+        yield DumpUnit(value, _code_transport())
     else:
         yield _data(value)
 
 
-def _within(part: Part) -> Iterator[Parcel]:
-    return (parcel.inside(part) for parcel in _parcels(part.value, as_code=True))
+def _within(part: Part) -> Iterator[DumpUnit]:
+    return (unit.inside(part) for unit in _units(part.value, as_code=True))
 
 
 def _cells(function: FunctionType, access: str) -> dict[str, Part]:
@@ -76,7 +76,7 @@ def _cells(function: FunctionType, access: str) -> dict[str, Part]:
     }
 
 
-def _parameters(cells: dict[str, Part]) -> Iterator[Parcel]:
+def _parameters(cells: dict[str, Part]) -> Iterator[DumpUnit]:
     """The values of `tune.with_parameters` that still wait for `ray.init`; the others are in the store already."""
     registry: Any = cells["parameter_registry"].value
     prefix = str(cells["prefix"].value)
@@ -85,21 +85,21 @@ def _parameters(cells: dict[str, Part]) -> Iterator[Parcel]:
         yield _data(value).inside(part.inside(cells["parameter_registry"]))
 
 
-def _code_route() -> Route:
+def _code_transport() -> Transport:
     constants = ray._private.ray_constants
-    limits = (
+    size_limits = (
         SizeLimit(constants.FUNCTION_SIZE_ERROR_THRESHOLD, "Ray refuses a function or class this large", _REMEDY),
         SizeLimit(constants.FUNCTION_SIZE_WARN_THRESHOLD, "Ray warns of a function or class this large", _REMEDY),
     )
-    return replace(public_route(), limits=limits)
+    return replace(public_transport(), size_limits=size_limits)
 
 
-def _data(value: object) -> Parcel:
+def _data(value: object) -> DumpUnit:
     if type(value) not in (list, dict):
-        return Parcel(value, public_route())
+        return DumpUnit(value, public_transport())
     pack = ray._raylet.MessagePackSerializer.dumps
 
-    def peel(container: object) -> tuple[object, int]:
+    def split_non_pickle(container: object) -> tuple[object, int]:
         """Lists and dicts go through msgpack, which hands on whatever else it finds in them."""
         rest: list[object] = []
 
@@ -109,4 +109,4 @@ def _data(value: object) -> Parcel:
 
         return rest, len(pack(container, hand_on))
 
-    return Parcel(value, Route(replace(public_route().serializer, peel=peel)))
+    return DumpUnit(value, Transport(replace(public_transport().serializer, split_non_pickle=split_non_pickle)))

@@ -5,8 +5,8 @@ from types import FunctionType
 
 from pyspark import cloudpickle
 
-from pickle_magic._static import home_module, instance_dict, lineage
-from pickle_magic._targets.model import Parcel, Part, Route, Serializer, Shipment, SizeLimit, in_one_piece
+from pickle_magic._inspect.static import home_module, instance_dict, lineage
+from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, SizeLimit, Transport, in_one_piece
 
 _MESSAGE = SizeLimit(
     128 * 2**20,
@@ -20,21 +20,21 @@ _COMMAND = SizeLimit(
 )
 
 
-def public_route() -> Route:
-    return Route(Serializer(cloudpickle.CloudPickler))
+def public_transport() -> Transport:
+    return Transport(Serializer(cloudpickle.CloudPickler))
 
 
-def plan(value: object, role: str, risky: Callable[[str], None]) -> Shipment:
+def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
     if role == "broadcast":
-        return in_one_piece(value, Route(Serializer()))
-    code = Route(public_route().serializer, limits=(_MESSAGE, _COMMAND))
+        return in_one_piece(value, Transport(Serializer()))
+    code = Transport(public_transport().serializer, size_limits=(_MESSAGE, _COMMAND))
     if any(name.startswith("pyspark.") and name.endswith(".RDD") for name in lineage(type(value))):
         function = instance_dict(value).get("func")
         if function is None:
-            return Shipment((), notes=("this RDD applies no Python function, so nothing is pickled",))
+            return DumpPlan((), notes=("this RDD applies no Python function, so nothing is pickled",))
         # The function is Spark's own closure around the user's.
-        return Shipment((Parcel((function,), code, wiring=("pyspark",)),))
-    return in_one_piece(value, code if callable(value) else public_route(), _udf_function)
+        return DumpPlan((DumpUnit((function,), code, wiring=("pyspark",)),))
+    return in_one_piece(value, code if callable(value) else public_transport(), _udf_function)
 
 
 def _udf_function(value: object) -> Part | None:

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cloudpickle
 import pytest
 
-from pickle_magic._isolation import snapshot
+from pickle_magic._isolation.snapshot import process as snapshot
 
 
 class Workshop:

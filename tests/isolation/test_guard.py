@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from pickle_magic._isolation import linux
+from pickle_magic._isolation.guard import linux
 from support.needs import need_snapshot
 
 

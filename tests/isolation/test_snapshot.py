@@ -64,7 +64,7 @@ def test_unflushed_writes_are_written_once(notebook, live, tmp_path, mode):
 
 
 def test_a_subprocess_sees_the_end_of_its_input_while_a_snapshot_lives():
-    from pickle_magic._isolation.snapshot import Snapshot
+    from pickle_magic._isolation.snapshot.process import Snapshot
 
     with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as reader:
         snapshot = Snapshot(lambda inside: time.sleep(600))

@@ -7,7 +7,7 @@ import pytest
 
 from pickle_magic import Culprit, Fix, Hazard, Report, Span, Status, Step
 from pickle_magic._render.overview import Overview
-from pickle_magic._render.table import Table
+from pickle_magic._render.target_table import TargetTable
 from support.reports import FIX, LARGE, fine, locks, movies
 
 NASTY = """<img src=x onerror=alert(1)>"'</div>&"""
@@ -58,7 +58,7 @@ def nasty_report():
     [
         lambda report: report._repr_html_(),
         lambda report: Overview([report, fine(NASTY, NASTY, notes=(NASTY,))], NASTY, NASTY).html(),
-        lambda report: Table([report], [NASTY], NASTY).html(),
+        lambda report: TargetTable([report], [NASTY], NASTY).html(),
     ],
 )
 def test_the_users_text_stays_text(draw):

@@ -8,7 +8,7 @@ import pytest
 
 from pickle_magic import Report, Status
 from pickle_magic._render.overview import Overview
-from pickle_magic._render.table import Table
+from pickle_magic._render.target_table import TargetTable
 from support.reports import FIX, LARGE, failed, fine, lock, locks, movies, span
 
 UNKNOWN = Report("slow", "cloudpickle", Status.UNKNOWN, reason="it took more than 60 s")
@@ -20,7 +20,7 @@ SAMPLES = {
     "overview": lambda: Overview(
         [*(fine(f"v{n}") for n in range(9)), UNKNOWN, locks(1), replace(locks(1), name="alias")]
     ).text(),
-    "table": lambda: Table(
+    "table": lambda: TargetTable(
         [fine("a", "pickle"), fine("a", "ray"), movies(target="pickle"), fine("MovieModel", "ray", warnings=(LARGE,))],
         ["pickle", "ray"],
     ).text(),
@@ -52,7 +52,7 @@ def test_an_overview_of_many_failures_says_which_it_left_out():
 def test_a_table_gives_each_reason_once_and_counts_those_left_out():
     targets = ["pickle", "ray", "dask"]
     culprits = [lock(("variable", f"v{n}"), expression=f"v{n}") for n in range(25)]
-    text = Table([failed(culprit, target=target) for target in targets for culprit in culprits], targets).text()
+    text = TargetTable([failed(culprit, target=target) for target in targets for culprit in culprits], targets).text()
     assert text.count("`v0`") == 1
     assert "error: pickle, ray and dask cannot serialize `v0` because it is a lock" in text
     assert "5 more left out" in text
@@ -60,5 +60,5 @@ def test_a_table_gives_each_reason_once_and_counts_those_left_out():
 
 def test_a_report_that_targets_share_says_whose_help_it_gives():
     culprit = lock(("variable", "f"), ("global", "guard"))
-    table = Table([failed(culprit, target="ray"), failed(culprit, target="dask")], ["ray", "dask"])
+    table = TargetTable([failed(culprit, target="ray"), failed(culprit, target="dask")], ["ray", "dask"])
     assert "the help is that for ray" in table.html()

@@ -22,7 +22,7 @@ def need_program(*names):
 
 
 def need_snapshot():
-    from pickle_magic._isolation import fork
+    from pickle_magic._isolation.snapshot import fork
 
     if not fork.supported():
         pytest.skip("needs Linux with glibc 2.34 or later, for a snapshot")

@@ -24,14 +24,14 @@ class Page:
     def close(self):
         self.watcher.unsubscribe(self.hear)
 
-    def hear(self, batch):
-        self.last = batch
+    def hear(self, update):
+        self.last = update
         self.batches += 1
-        self.rows_sent += len(batch.changed)
-        self.activities.add(batch.activity)
-        for name in batch.removed:
+        self.rows_sent += len(update.changed)
+        self.activities.add(update.activity)
+        for name in update.removed:
             self.rows.pop(name, None)
-        for row in batch.changed:
+        for row in update.changed:
             self.rows[row.name] = row
             if row.state != "stale":
                 self.changed_at[row.name] = time.time()

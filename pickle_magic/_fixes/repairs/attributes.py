@@ -6,7 +6,6 @@ import ast
 import weakref
 from types import FunctionType, ModuleType
 
-from pickle_magic._engine.ownership import is_user_module
 from pickle_magic._fixes import handles
 from pickle_magic._fixes.changes import Changes
 from pickle_magic._fixes.graph import family, heirs, instances
@@ -18,9 +17,10 @@ from pickle_magic._fixes.repairs.held import Attribute
 from pickle_magic._fixes.repairs.lazy import forget_cache
 from pickle_magic._fixes.repairs.replay import Replay
 from pickle_magic._fixes.scene import Scene
+from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.peek import own_attributes, resolve
+from pickle_magic._inspect.static import class_module, class_qualname, global_names, is_class, is_module
 from pickle_magic._report import Culprit
-from pickle_magic._source.peek import own_attributes, resolve
-from pickle_magic._static import class_module, class_qualname, global_names, is_class, is_module
 
 
 def repair(plan: Plan, culprit: Culprit) -> None:

@@ -14,11 +14,11 @@ from pickle_magic._fixes.recipe import Recipe, imports_of, settings_of
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.repairs.forgotten import use_own_attribute
 from pickle_magic._fixes.scene import Scene
+from pickle_magic._inspect.peek import functions_in, module_name
+from pickle_magic._inspect.static import class_name, global_names, is_module
 from pickle_magic._report import Culprit
 from pickle_magic._source.bindings import current_binding
 from pickle_magic._source.definitions import assigned_value
-from pickle_magic._source.peek import functions_in, module_name
-from pickle_magic._static import class_name, global_names, is_module
 
 
 def repair(plan: Plan, culprit: Culprit) -> None:

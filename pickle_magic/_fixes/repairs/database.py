@@ -16,9 +16,9 @@ from pickle_magic._fixes.recipe import sets_up_database
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.repairs.held import Attribute
 from pickle_magic._fixes.repairs.replay import Replay
+from pickle_magic._inspect.peek import own_attributes
+from pickle_magic._inspect.static import class_qualname
 from pickle_magic._source.definitions import Assignment
-from pickle_magic._source.peek import own_attributes
-from pickle_magic._static import class_qualname
 
 _OPTIONS = ("detect_types", "uri=", "check_same_thread", "timeout", "autocommit", "factory=")
 

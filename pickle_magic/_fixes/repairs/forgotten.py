@@ -12,10 +12,10 @@ from pickle_magic._fixes.names import called_name
 from pickle_magic._fixes.plan import Plan
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.scene import Scene
+from pickle_magic._inspect.peek import functions_in
+from pickle_magic._inspect.static import class_dict, class_module, global_names, mro
 from pickle_magic._source.bindings import current_binding
 from pickle_magic._source.definitions import Assignment, FunctionSource, assigned_value
-from pickle_magic._source.peek import functions_in
-from pickle_magic._static import class_dict, class_module, global_names, mro
 
 _SET_UP = frozenset({"__init__", "__post_init__", "setup"})
 

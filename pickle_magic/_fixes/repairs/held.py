@@ -9,8 +9,8 @@ from typing import Any
 
 from pickle_magic._fixes import rewrite
 from pickle_magic._fixes.refusal import NoFix
+from pickle_magic._inspect.static import class_attribute
 from pickle_magic._source.definitions import Assignment
-from pickle_magic._static import class_attribute
 
 
 @dataclass(frozen=True, eq=False)

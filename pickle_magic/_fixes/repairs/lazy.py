@@ -7,9 +7,9 @@ import ast
 from pickle_magic._fixes import handles, rewrite
 from pickle_magic._fixes.graph import family
 from pickle_magic._fixes.plan import Carried, Plan
+from pickle_magic._inspect.static import class_qualname, is_class
 from pickle_magic._report import Culprit
 from pickle_magic._source.definitions import Assignment, FunctionSource
-from pickle_magic._static import class_qualname, is_class
 
 
 def forget_cache(plan: Plan, culprit: Culprit) -> bool:

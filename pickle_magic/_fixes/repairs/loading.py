@@ -9,9 +9,9 @@ from pickle_magic._fixes import hooks, rewrite
 from pickle_magic._fixes.graph import is_in_main
 from pickle_magic._fixes.plan import Block, Plan
 from pickle_magic._fixes.refusal import NoFix
+from pickle_magic._inspect.peek import functions_in
+from pickle_magic._inspect.static import class_attribute, class_dict, class_name, is_class, mro
 from pickle_magic._report import Culprit
-from pickle_magic._source.peek import functions_in
-from pickle_magic._static import class_attribute, class_dict, class_name, is_class, mro
 
 _HEAP_TYPE = 1 << 9
 # The value of an instance as its built-in base, whatever the subclass overrides.

@@ -6,16 +6,16 @@ import ast
 from collections import defaultdict
 from types import FunctionType
 
-from pickle_magic._engine.ownership import is_users
 from pickle_magic._fixes import rewrite
 from pickle_magic._fixes.names import is_immutable
 from pickle_magic._fixes.plan import Block, Plan
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.repairs.replay import spelled_global
+from pickle_magic._inspect.ownership import is_users
+from pickle_magic._inspect.static import closure_values, global_names
 from pickle_magic._report import Culprit
 from pickle_magic._source.definitions import CLOSURE_ACCESS, FunctionSource
-from pickle_magic._source.text import Function
-from pickle_magic._static import closure_values, global_names
+from pickle_magic._source.parsed import Function
 
 
 def name_function(plan: Plan, culprit: Culprit) -> None:

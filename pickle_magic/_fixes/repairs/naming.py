@@ -6,13 +6,13 @@ import ast
 import sys
 from types import FunctionType
 
-from pickle_magic._engine.ownership import is_user_module
 from pickle_magic._fixes.graph import spell
 from pickle_magic._fixes.plan import Plan
 from pickle_magic._fixes.refusal import NoFix
+from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.peek import module_name, own_attributes
+from pickle_magic._inspect.static import class_qualname, home_module, is_class, is_module
 from pickle_magic._report import Culprit
-from pickle_magic._source.peek import module_name, own_attributes
-from pickle_magic._static import class_qualname, home_module, is_class, is_module
 
 _CLOUDPICKLES = {"ray": "ray.cloudpickle", "spark": "pyspark.cloudpickle"}
 

@@ -14,10 +14,10 @@ from pickle_magic._fixes.plan import Plan
 from pickle_magic._fixes.recipe import require_unchanged
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.repeatable import require_repeatable
+from pickle_magic._inspect.peek import module_name, own_attributes
+from pickle_magic._inspect.static import is_module
 from pickle_magic._source.bindings import statements
 from pickle_magic._source.definitions import FunctionSource, assigned_value
-from pickle_magic._source.peek import module_name, own_attributes
-from pickle_magic._static import is_module
 
 
 class Replay:

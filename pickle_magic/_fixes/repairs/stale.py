@@ -13,10 +13,18 @@ from pickle_magic._fixes.names import literal_parts
 from pickle_magic._fixes.plan import Plan
 from pickle_magic._fixes.refusal import NoFix
 from pickle_magic._fixes.scene import Scene
+from pickle_magic._inspect.peek import attribute, functions_in, own_attributes
+from pickle_magic._inspect.static import (
+    class_attribute,
+    class_dict,
+    class_module,
+    class_qualname,
+    is_class,
+    lineage,
+    mro,
+)
 from pickle_magic._report import Culprit
 from pickle_magic._source.definitions import is_alike
-from pickle_magic._source.peek import attribute, functions_in, own_attributes
-from pickle_magic._static import class_attribute, class_dict, class_module, class_qualname, is_class, lineage, mro
 
 
 def repair(plan: Plan, culprit: Culprit) -> None:

@@ -7,18 +7,18 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING
 
-from pickle_magic._advice.results import returned
+from pickle_magic._advice.return_value import returned
 from pickle_magic._call import Call
 from pickle_magic._check import check_all
+from pickle_magic._inspect.static import is_class
 from pickle_magic._ipython.failures import suspects
-from pickle_magic._ipython.failures.recognize import Failure, says_so
-from pickle_magic._ipython.magics.output import Output
-from pickle_magic._ipython.watch.variables import Variables
+from pickle_magic._ipython.failures.recognize import CellFailure, says_so
+from pickle_magic._ipython.output import Output
+from pickle_magic._ipython.variables import Variables
 from pickle_magic._render.overview import Overview, leading
 from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
 from pickle_magic._source import Locator
-from pickle_magic._static import is_class
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -28,13 +28,13 @@ if TYPE_CHECKING:
 _RAY_TASK = re.compile(r"ray::([^\W\d]\w*)")
 
 
-def explain(failure: Failure, cell: str, shell: InteractiveShell, config: PickleMagic) -> None:
+def explain(failure: CellFailure, cell: str, shell: InteractiveShell, config: PickleMagic) -> None:
     if view := _Inquiry(failure, cell, shell, config).conclude():
         Output(shell).finish(view)
 
 
 class _Inquiry:
-    def __init__(self, failure: Failure, cell: str, shell: InteractiveShell, config: PickleMagic) -> None:
+    def __init__(self, failure: CellFailure, cell: str, shell: InteractiveShell, config: PickleMagic) -> None:
         self._failure = failure
         self._namespace = shell.user_ns
         self._options = Options(

@@ -16,9 +16,9 @@ from types import FunctionType
 from typing import Any, Literal
 
 from pickle_magic._call import Call
-from pickle_magic._ipython.failures.trace import Trace
-from pickle_magic._source.peek import attribute
-from pickle_magic._static import MISSING
+from pickle_magic._inspect.peek import attribute
+from pickle_magic._inspect.static import MISSING
+from pickle_magic._inspect.trace import Trace
 
 _DUMP_WORDS = re.compile(r"(?i)can(?:not|'t) (?:be )?pickle|could not pickle|can't get local object|PicklingError")
 _LOAD_WORDS = re.compile(
@@ -28,7 +28,7 @@ _ENGINES = {"ray": "ray", "pyspark": "spark", "distributed": "dask", "dask": "da
 
 
 @dataclass(frozen=True)
-class Failure:
+class CellFailure:
     """`stage` is where it failed: sending, loading on the worker, sending the result back, or in a forked pool."""
 
     trace: Trace
@@ -38,7 +38,7 @@ class Failure:
     quoted: bool = True  # the trace's text holds the serializer's own error
 
 
-def recognize(error: BaseException) -> Failure | None:
+def recognize(error: BaseException) -> CellFailure | None:
     """None for any other error. What this returns is a suspicion, which only a check can confirm."""
     trace = Trace(error)
     if trace.find("pickle_magic") or trace.types & {"CheckFailed", "UsageError", "SystemExit"}:
@@ -48,13 +48,13 @@ def recognize(error: BaseException) -> Failure | None:
     return next(filter(None, (recognizer(trace) for recognizer in _RECOGNIZERS)), None)
 
 
-def says_so(failure: Failure) -> bool:
+def says_so(failure: CellFailure) -> bool:
     """Whether the error's own words leave no doubt that pickling failed."""
     return bool(_DUMP_WORDS.search(failure.trace.text))
 
 
-def _dump(trace: Trace, target: str, *sent: object) -> Failure:
-    return Failure(trace, target, "dump", [value for value in sent if value is not MISSING])
+def _dump(trace: Trace, target: str, *sent: object) -> CellFailure:
+    return CellFailure(trace, target, "dump", [value for value in sent if value is not MISSING])
 
 
 def _engine(trace: Trace) -> str | None:
@@ -63,7 +63,7 @@ def _engine(trace: Trace) -> str | None:
     return engine or (_multiprocessing_target(trace) if in_a_pool else None)
 
 
-def _result(trace: Trace) -> Failure | None:
+def _result(trace: Trace) -> CellFailure | None:
     engine, text = _engine(trace), trace.text
     match engine:
         case "ray":
@@ -78,10 +78,10 @@ def _result(trace: Trace) -> Failure | None:
             returned = "in dump_stream" in text and bool(re.search(r'serializers\.py", line \d+, in dumps', text))
         case _:
             returned = "MaybeEncodingError" in trace.types or "in _sendback_result" in text
-    return Failure(trace, engine.partition(":")[0], "result") if engine and returned else None
+    return CellFailure(trace, engine.partition(":")[0], "result") if engine and returned else None
 
 
-def _ray(trace: Trace) -> Failure | None:
+def _ray(trace: Trace) -> CellFailure | None:
     if trace.find("ray.tune", "_validate_trainable"):
         return _dump(trace, "ray", trace.local("ray.tune", "_validate_trainable", "trainable"))
     if trace.find("ray.tune", "register_if_needed") and trace.find("ray.cloudpickle"):
@@ -96,7 +96,7 @@ def _ray(trace: Trace) -> Failure | None:
     return None
 
 
-def _spark(trace: Trace) -> Failure | None:
+def _spark(trace: Trace) -> CellFailure | None:
     if trace.find("pyspark", "Broadcast.dump"):
         return _dump(trace, "spark:broadcast", trace.local("pyspark", "Broadcast.dump", "value"))
     if trace.find("pyspark", "CloudPickleSerializer.dumps"):
@@ -105,9 +105,9 @@ def _spark(trace: Trace) -> Failure | None:
     return None
 
 
-def _dask(trace: Trace) -> Failure | None:
+def _dask(trace: Trace) -> CellFailure | None:
     if "TokenizationError" in trace.types:
-        return Failure(trace, "dask", "dump", [trace.local("dask", "normalize_object", "o")], quoted=False)
+        return CellFailure(trace, "dask", "dump", [trace.local("dask", "normalize_object", "o")], quoted=False)
     if not trace.find("distributed.protocol", "serialize"):
         return None
     if submit := trace.find("distributed", "Client.submit"):
@@ -119,13 +119,13 @@ def _dask(trace: Trace) -> Failure | None:
     return _dump(trace, "dask", *(collections if type(collections) is tuple else ()))
 
 
-def _joblib(trace: Trace) -> Failure | None:
+def _joblib(trace: Trace) -> CellFailure | None:
     if trace.find("joblib", "Parallel.__call__") and "Could not pickle the task" in trace.text:
         return _dump(trace, "joblib")
     return None
 
 
-def _multiprocessing(trace: Trace) -> Failure | None:
+def _multiprocessing(trace: Trace) -> CellFailure | None:
     if trace.find("multiprocessing.reduction", "dump") and trace.find("multiprocessing", "BaseProcess.start"):
         loader = trace.local("torch.utils.data", "DataLoader.__iter__", "self")
         if loader is not MISSING:
@@ -171,7 +171,7 @@ def _loader_parts(loader: object) -> list[object]:
     return [attribute(loader, name) for name in ("dataset", "collate_fn", "worker_init_fn")]
 
 
-def _libraries(trace: Trace) -> Failure | None:
+def _libraries(trace: Trace) -> CellFailure | None:
     for package, function, name, target in (
         ("torch.serialization", "_save", "obj", "pickle"),
         ("torch.serialization", "_legacy_save", "obj", "pickle"),
@@ -188,7 +188,7 @@ def _libraries(trace: Trace) -> Failure | None:
     return None
 
 
-def _plain_pickle(trace: Trace) -> Failure | None:
+def _plain_pickle(trace: Trace) -> CellFailure | None:
     """The C pickler leaves no frame, so look at what each frame was calling."""
     for frame in trace.frames[:200]:
         if not isinstance(call := frame.expression, ast.Call):
@@ -199,45 +199,45 @@ def _plain_pickle(trace: Trace) -> Failure | None:
             return _dump(trace, "pickle", *map(frame.resolve, sent))
         if function is pickle.loads or function is pickle.load:
             dumper = "cloudpickle" if "cloudpickle" in ast.unparse(call) else "pickle"
-            return Failure(trace, _engine(trace) or dumper, "load")
+            return CellFailure(trace, _engine(trace) or dumper, "load")
     return None
 
 
-def _load(trace: Trace) -> Failure | None:
+def _load(trace: Trace) -> CellFailure | None:
     loader = trace.local("torch.utils.data", "_try_get_data", "self")
     if loader is not MISSING and "exited unexpectedly" in trace.text:
         if _start_method(attribute(loader, "_workers")) == "fork":
             return None
         sent = [attribute(loader, name) for name in ("_dataset", "_collate_fn", "_worker_init_fn")]
-        return Failure(trace, "multiprocessing:dataloader", "load", sent, quoted=False)
+        return CellFailure(trace, "multiprocessing:dataloader", "load", sent, quoted=False)
     engine = _engine(trace)
     if engine is None:
         return None
     if "BrokenProcessPool" in trace.types and "TerminatedWorkerError" not in trace.types:
-        return Failure(trace, engine, "load", quoted=len(trace.errors) > 1)
+        return CellFailure(trace, engine, "load", quoted=len(trace.errors) > 1)
     if trace.find("distributed", "Client.scatter"):
-        return Failure(trace, "dask:scatter", "load", [trace.local("distributed", "Client.scatter", "data")])
+        return CellFailure(trace, "dask:scatter", "load", [trace.local("distributed", "Client.scatter", "data")])
     if "Error during deserialization of the task graph" in trace.text:
-        return Failure(trace, "dask:submit", "load", quoted=len(trace.errors) > 1)
+        return CellFailure(trace, "dask:submit", "load", quoted=len(trace.errors) > 1)
     if _LOAD_WORDS.search(trace.text):
-        return Failure(trace, "spark:broadcast" if "broadcast.py" in trace.text else engine, "load")
+        return CellFailure(trace, "spark:broadcast" if "broadcast.py" in trace.text else engine, "load")
     return None
 
 
-def _by_its_words(trace: Trace) -> Failure | None:
+def _by_its_words(trace: Trace) -> CellFailure | None:
     """A last resort, for errors raised in this process whose frames have no source, as under `%time`."""
     from_elsewhere = 'File "' in trace.text
     return _dump(trace, _engine(trace) or "pickle") if _DUMP_WORDS.search(trace.text) and not from_elsewhere else None
 
 
-def _hung_pool(trace: Trace) -> Failure | None:
+def _hung_pool(trace: Trace) -> CellFailure | None:
     """A worker that cannot load its task dies and is replaced, and the pool waits for the lost task for ever."""
     waiting = trace.find("multiprocessing.pool", "ApplyResult.get", "ApplyResult.wait", "IMapIterator.next")
     pool = attribute(waiting.names["self"], "_pool") if waiting else None
     method = _start_method(attribute(pool, "_pool"))  # ThreadPool has these frames too
     if method == "fork":
-        return Failure(trace, "multiprocessing:fork", "late-definition", [pool])
-    return Failure(trace, "multiprocessing", "load", _pool_call(trace), quoted=False) if method else None
+        return CellFailure(trace, "multiprocessing:fork", "late-definition", [pool])
+    return CellFailure(trace, "multiprocessing", "load", _pool_call(trace), quoted=False) if method else None
 
 
 def _start_method(workers: object) -> str | None:
@@ -259,7 +259,7 @@ def _multiprocessing_target(trace: Trace) -> str:
 
 
 # An engine comes before the serializer that it calls.
-_RECOGNIZERS: tuple[Callable[[Trace], Failure | None], ...] = (
+_RECOGNIZERS: tuple[Callable[[Trace], CellFailure | None], ...] = (
     _result,
     _ray,
     _spark,

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
 
 from pickle_magic._call import Call
-from pickle_magic._ipython.failures.trace import Frame
-from pickle_magic._ipython.watch.touched import mentioned
+from pickle_magic._inspect.static import MISSING, class_name, lineage
+from pickle_magic._inspect.trace import Frame
+from pickle_magic._ipython.touched import mentioned
 from pickle_magic._request import Subject
-from pickle_magic._static import MISSING, class_name, lineage
 
 MAX_SUSPECTS = 30
 

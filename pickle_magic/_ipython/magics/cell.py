@@ -28,8 +28,8 @@ def install(shell: InteractiveShell, config: PickleMagic, undo: ExitStack) -> No
 
     def before(info: ExecutionInfo) -> None:
         if (line := _valid_line(info.raw_cell or "")) is not None:
-            from pickle_magic._ipython.watch import touched
-            from pickle_magic._ipython.watch.variables import Variables
+            from pickle_magic._ipython import touched
+            from pickle_magic._ipython.variables import Variables
 
             running[info] = line, touched.identities(Variables(shell, config).all())
 
@@ -38,9 +38,9 @@ def install(shell: InteractiveShell, config: PickleMagic, undo: ExitStack) -> No
             return
         line, identities = running.pop(result.info)
         if result.success:
+            from pickle_magic._ipython import touched
             from pickle_magic._ipython.magics import command
-            from pickle_magic._ipython.watch import touched
-            from pickle_magic._ipython.watch.variables import Variables
+            from pickle_magic._ipython.variables import Variables
 
             python = shell.input_transformer_manager.transform_cell(result.info.raw_cell)
             changed = touched.changed(python, identities, Variables(shell, config).all())

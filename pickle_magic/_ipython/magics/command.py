@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from IPython.core.error import UsageError
 
 from pickle_magic import _targets
+from pickle_magic import _wording as wording
 from pickle_magic._check import check_all
 from pickle_magic._errors import CheckFailed, TargetError
 from pickle_magic._ipython.magics import arguments, subjects
 from pickle_magic._ipython.magics.arguments import Arguments
-from pickle_magic._ipython.magics.output import Drawable, Output
-from pickle_magic._ipython.watch.variables import Variables
-from pickle_magic._render import tree, wording
+from pickle_magic._ipython.output import Drawable, Output
+from pickle_magic._ipython.variables import Variables
+from pickle_magic._render import build_view
 from pickle_magic._render.overview import Overview
-from pickle_magic._render.table import Table
+from pickle_magic._render.target_table import TargetTable
 from pickle_magic._report import Report
 from pickle_magic._request import Options, Subject
 
@@ -67,7 +68,7 @@ def run(
     if parsed.output:
         shell.user_ns[parsed.output] = reports[0] if len(reports) == 1 else reports
     failed = next((report for report in reports if not report.ok), None)
-    return _without_traceback(CheckFailed(failed), tree.headline(failed)) if parsed.raises and failed else None
+    return _without_traceback(CheckFailed(failed), build_view.headline(failed)) if parsed.raises and failed else None
 
 
 def _subjects(
@@ -126,7 +127,7 @@ class _Check:
 
     def _view(self, below: str) -> Drawable:
         reports = [*self._done, *self._pending]
-        return Table(reports, self._columns, below) if self._columns else Overview(reports, below=below)
+        return TargetTable(reports, self._columns, below) if self._columns else Overview(reports, below=below)
 
 
 @contextmanager

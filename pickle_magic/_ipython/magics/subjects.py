@@ -10,10 +10,10 @@ from typing import Any
 from IPython.core.error import UsageError
 
 from pickle_magic import _targets
+from pickle_magic import _wording as wording
 from pickle_magic._call import Call
-from pickle_magic._render import wording
+from pickle_magic._inspect.static import describe_error
 from pickle_magic._request import Subject
-from pickle_magic._static import describe_error
 
 
 def evaluate(expression: str, namespace: Mapping[str, Any], variables: Sequence[str], *, as_call: bool) -> Subject:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from pickle_magic._ipython.config import PickleMagic
-    from pickle_magic._ipython.watch.rows import Batch
+    from pickle_magic._ipython.watch.rows import Update
     from pickle_magic._ipython.watch.watcher import Watcher
 
 _ID_PREFIX = "pickle-magic-sidebar-"  # by which the dock knows the widget
@@ -91,9 +91,9 @@ class SidebarWidget(AnyWidget):
         revision = self._revision
         return wire.patch(self._watcher.everything(), revision)
 
-    def _publish(self, batch: Batch) -> None:
+    def _publish(self, update: Update) -> None:
         self._revision += 1
-        self.send({"type": "patch", **wire.patch(batch, self._revision)})
+        self.send({"type": "patch", **wire.patch(update, self._revision)})
 
     def _ignored(self) -> dict[str, list[str]]:
         return {among: list(getattr(self._config, setting)) for among, setting in _IGNORE_SETTINGS.items()}

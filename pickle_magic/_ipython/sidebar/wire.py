@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
-from pickle_magic._ipython.watch.rows import Batch, Row
-from pickle_magic._render import paths, text, tree, wording
+from pickle_magic import _wording as wording
+from pickle_magic._ipython.watch.rows import Row, Update
+from pickle_magic._render import build_view, culprit_tree, text
 from pickle_magic._report import Report, Status
 
 Json = dict[str, Any]
@@ -14,23 +15,23 @@ Json = dict[str, Any]
 _MAX_REMARK = 160  # characters; the whole of it is in the report
 
 
-def patch(batch: Batch, revision: int) -> Json:
+def patch(update: Update, revision: int) -> Json:
     status = {
-        "now": list(batch.now),
-        "swept": list(batch.swept),
-        "target": batch.target,
-        "paused": batch.paused,
-        "busy": batch.busy,
-        "activity": batch.activity,
-        "error": batch.error,
+        "now": list(update.now),
+        "swept": list(update.swept),
+        "target": update.target,
+        "paused": update.paused,
+        "busy": update.busy,
+        "activity": update.activity,
+        "error": update.error,
     }
-    changed = [_row(row) for row in batch.changed]
-    return {"revision": revision, "changed": changed, "removed": list(batch.removed), "status": status}
+    changed = [_row(row) for row in update.changed]
+    return {"revision": revision, "changed": changed, "removed": list(update.removed), "status": status}
 
 
 def detail(name: str, report: Report) -> Json:
     """What a row opens into. The text comes along because a page may use the clipboard only right after a click."""
-    return {"name": name, "view": tree.build(report), "text": text.render(report)}
+    return {"name": name, "view": build_view.build(report), "text": text.render(report)}
 
 
 def _row(row: Row) -> Json:
@@ -38,7 +39,7 @@ def _row(row: Row) -> Json:
     return {
         "name": row.name,
         "type": row.type_name,
-        "level": tree.level(report) if report else "unchecked",
+        "level": build_view.level(report) if report else "unchecked",
         "stale": row.state == "stale",
         "checked": list(row.checked),
         "size": "" if row.size is None else wording.size(row.size),
@@ -52,7 +53,7 @@ def _culprits(report: Report) -> list[list[str]]:
     """Names and types. A culprit that is a variable stands alone, and the others of one type stand together."""
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for culprit in report.culprits:
-        groups[culprit.variable, paths.noun(culprit.path[-1])].append(culprit.variable or culprit.expression)
+        groups[culprit.variable, culprit_tree.noun(culprit.path[-1])].append(culprit.variable or culprit.expression)
     return [[f"{first}, …" if rest else first, type_name] for (_, type_name), (first, *rest) in groups.items()]
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pickle_magic._ipython.registration import register_magic
 from pickle_magic._ipython.watch.host import Host
-from pickle_magic._ipython.watch.news import News
+from pickle_magic._ipython.watch.picklewatch import PickleWatch
 from pickle_magic._ipython.watch.watcher import Watcher
 
 if TYPE_CHECKING:
@@ -20,5 +20,5 @@ def install(shell: InteractiveShell, config: PickleMagic, undo: ExitStack) -> Wa
     """Register `%picklewatch`. The watcher does nothing until somebody subscribes."""
     host = Host(shell)
     watcher = Watcher(shell, config, host, undo)
-    register_magic(shell, News(watcher, host).picklewatch, undo)
+    register_magic(shell, PickleWatch(watcher, host).picklewatch, undo)
     return watcher

@@ -7,7 +7,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from pickle_magic._check import check_all
-from pickle_magic._ipython.watch.checker import Checker
+from pickle_magic._ipython.watch.variable_checker import VariableChecker
 from pickle_magic._report import Report
 from pickle_magic._request import Options
 
@@ -22,7 +22,7 @@ _BETWEEN_UPDATES = 0.1  # seconds
 def run(
     shell: InteractiveShell,
     config: PickleMagic,
-    checker: Checker,
+    checker: VariableChecker,
     names: Sequence[str] | None,
     fix: bool,
     tell: Callable[[str], None],

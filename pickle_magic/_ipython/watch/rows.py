@@ -40,7 +40,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Update:
     """What changed since the last batch.
 
     Going stale and being confirmed happen to every row after every cell, so neither is sent row by row. A row that

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from pickle_magic._ipython.watch.checker import Checker
 from pickle_magic._ipython.watch.rows import Moment, verdict
-from pickle_magic._ipython.watch.table import Table
+from pickle_magic._ipython.watch.state import WatchState
+from pickle_magic._ipython.watch.variable_checker import VariableChecker
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -24,13 +24,13 @@ class Sweep:
     it, so that its far end is reached however fast they come.
     """
 
-    def __init__(self, shell: InteractiveShell, table: Table, checker: Checker) -> None:
+    def __init__(self, shell: InteractiveShell, table: WatchState, checker: VariableChecker) -> None:
         self.checker = checker
         self._shell = shell
         self._table = table
         self._named: dict[str, None] = {}
         self._rebound: deque[str] = deque()
-        self._surveyed: Moment | None = None
+        self._compared: Moment | None = None
         self._lap: deque[str] = deque()
         self._lap_start: Moment | None = None
         self._lapped = table.swept  # the start of the last whole lap
@@ -53,9 +53,9 @@ class Sweep:
         return flipped
 
     @property
-    def hurried(self) -> bool:
+    def has_likely_changes(self) -> bool:
         """Whether any of the likely changes is still to be checked."""
-        return bool(self._named or self._rebound) or self._surveyed != self._table.now
+        return bool(self._named or self._rebound) or self._compared != self._table.now
 
     @property
     def done(self) -> bool:
@@ -78,8 +78,8 @@ class Sweep:
         table = self._table
         if self._named:
             self._look_closely(self._named.popitem()[0], budget)
-        elif self._surveyed != table.now:
-            self._survey()
+        elif self._compared != table.now:
+            self._find_rebound()
         elif self._rebound:
             self.checker.look(self._rebound[0], budget)
             self._rebound.popleft()
@@ -101,7 +101,7 @@ class Sweep:
         entry = self._table.entries.get(name)
         return bool(entry and entry.report and verdict(entry.report) == "failing")
 
-    def _survey(self) -> None:
+    def _find_rebound(self) -> None:
         namespace, entries = self._shell.user_ns.copy(), self._table.entries
         self._rebound = deque(entries.keys() - namespace.keys())
         self._rebound += [
@@ -109,7 +109,7 @@ class Sweep:
             for name, value in namespace.items()
             if (entry := entries.get(name)) is None or entry.identity != id(value)
         ]
-        self._surveyed = self._table.now
+        self._compared = self._table.now
 
     def _start_lap(self) -> None:
         # Code depends on globals, and a failure on a culprit, that the cell may have changed.

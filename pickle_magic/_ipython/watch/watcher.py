@@ -12,11 +12,11 @@ from contextlib import ExitStack, contextmanager
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from pickle_magic._ipython.watch import touched
+from pickle_magic._inspect.static import describe_error
+from pickle_magic._ipython import touched
 from pickle_magic._ipython.watch.host import Host
-from pickle_magic._ipython.watch.rows import Batch, Row
-from pickle_magic._ipython.watch.table import Table
-from pickle_magic._static import describe_error
+from pickle_magic._ipython.watch.rows import Row, Update
+from pickle_magic._ipython.watch.state import WatchState
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
     from pickle_magic._ipython.config import PickleMagic
     from pickle_magic._ipython.watch.sweep import Sweep
 
-Subscriber = Callable[[Batch], None]
+Subscriber = Callable[[Update], None]
 
 # Seconds.
 _QUIET = 0.1  # after a cell, before the sweep starts: cells that are queued go first
 _SLICE = 0.001  # of work, before the kernel looks for a new cell
 _GAP = 0.001  # between slices, in which the kernel's other threads can have the GIL
-_BETWEEN_BATCHES = 0.05
+_BETWEEN_UPDATES = 0.05
 _PATIENT_SLICES = 20  # with no snapshot, the multiple of `slice_budget` that a slow variable gets
 
 
@@ -41,14 +41,14 @@ class Watcher:
         self._shell = shell
         self._config = config
         self._host = host
-        self._table = Table()
+        self._table = WatchState()
         self._sweep: Sweep | None = None  # None while nobody watches
         self._subscribers: list[Subscriber] = []
         self._requests: deque[tuple[Sequence[str] | None, bool]] = deque()
         self._paused = self._halted = False
         self._activity = self._error = ""
         self._idle_since = self._published_at = 0.0
-        self._published: Batch | None = None
+        self._published: Update | None = None
 
         host.follow_cells(self._stand_by, self._after_cell, undo)
         settings = ["target", "ignore_names", "ignore_types", "snapshot", "watch_timeout"]
@@ -69,9 +69,9 @@ class Watcher:
             if not self._subscribers:
                 self._host.on_main_thread(self._stop)
 
-    def everything(self) -> Batch:
+    def everything(self) -> Update:
         """A batch that holds every row."""
-        return self._batch(self._table.rows(), ())
+        return self._update(self._table.rows(), ())
 
     def row(self, name: str) -> Row | None:
         """One row as it is now."""
@@ -120,12 +120,12 @@ class Watcher:
         if not self._subscribers:
             return
         with self._contained():
-            from pickle_magic._ipython.watch.checker import Checker
             from pickle_magic._ipython.watch.sweep import Sweep
+            from pickle_magic._ipython.watch.variable_checker import VariableChecker
 
             if self._sweep:
                 self._sweep.checker.cancel()
-            checker = Checker(self._shell, self._config, self._table)
+            checker = VariableChecker(self._shell, self._config, self._table)
             for name in [name for name in self._table.entries if name not in checker.variables]:
                 self._table.drop(name)  # not left to the sweep, which may be paused
             self._sweep = Sweep(self._shell, self._table, checker)
@@ -182,7 +182,7 @@ class Watcher:
                 delay = work(self._sweep)
                 if self._busy:
                     self._host.set_timer(delay, self._idle)
-        if publish and not (throttle and self._busy and monotonic() < self._published_at + _BETWEEN_BATCHES):
+        if publish and not (throttle and self._busy and monotonic() < self._published_at + _BETWEEN_UPDATES):
             self._publish()
 
     def _slice(self, sweep: Sweep) -> float:
@@ -209,13 +209,13 @@ class Watcher:
     def _work(self, sweep: Sweep, deadline: float, idle_for: float, patience: float) -> float:
         if self._paused:
             return _GAP
-        hurried = sweep.hurried
+        has_likely_changes = sweep.has_likely_changes
         sweep.run_until(deadline, self._config.slice_budget)
         delay = _GAP
         if sweep.done:
-            delay = max(_GAP, sweep.checker.work_apart(idle_for, patience))
-        elif hurried and not sweep.hurried:
-            sweep.checker.work_apart(0, patience)  # what the cell changed need not wait for a long lap
+            delay = max(_GAP, sweep.checker.check_in_background(idle_for, patience))
+        elif has_likely_changes and not sweep.has_likely_changes:
+            sweep.checker.check_in_background(0, patience)  # what the cell changed need not wait for a long lap
         else:
             sweep.checker.collect()
         sweep.confirm()
@@ -246,20 +246,20 @@ class Watcher:
             return False
         return bool(self._requests or self._activity) or (self._sweep.busy and not self._paused)
 
-    def _batch(self, changed: tuple[Row, ...], removed: tuple[str, ...]) -> Batch:
+    def _update(self, changed: tuple[Row, ...], removed: tuple[str, ...]) -> Update:
         table, target = self._table, self._config.target
-        return Batch(
+        return Update(
             changed, removed, table.now, table.swept, target, self._paused, self._busy, self._activity, self._error
         )
 
     def _publish(self) -> None:
-        batch = self._batch(*self._table.take_unsent())
-        if batch == self._published:
+        update = self._update(*self._table.take_unsent())
+        if update == self._published:
             return
-        self._published, self._published_at = self._batch((), ()), monotonic()
+        self._published, self._published_at = self._update((), ()), monotonic()
         for subscriber in self._subscribers.copy():
             try:
-                subscriber(batch)
+                subscriber(update)
             except Exception as error:
                 self._error = describe_error(error)
 

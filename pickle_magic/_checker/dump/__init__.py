@@ -1,0 +1,1 @@
+"""Serializes with the target's own pickler, going on past failures."""

@@ -1,0 +1,161 @@
+"""The target's own pickler, with a dump in charge of its reductions, writing into a sink."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+import traceback
+from collections.abc import Callable, Sized
+from functools import cache
+from typing import IO, Any
+
+from pickle_magic._checker.limits import DumpLimits
+from pickle_magic._inspect.static import MISSING
+from pickle_magic._targets.base import Serializer
+
+ATOMS = frozenset({type(None), bool, int, float, str, bytes, bytearray})
+LARGEST_PAYLOAD = 2**30
+_SMALL_NEST = 20_000
+_BYTES_A_NUMBER = 16
+_FRAME = 2**16  # pickle writes once it has this much
+_LARGEST_SEARCH = 2 * _FRAME  # larger writes are one string or buffer, not a frame of opcodes
+
+
+class Sink:
+    """Counts bytes, watches the clock, and keeps the payload if it is wanted and not too large."""
+
+    def __init__(self, limits: DumpLimits, file: IO[bytes] | None, watch_main: bool) -> None:
+        self._limits = limits
+        self._watch_main = watch_main
+        self.file = file
+        self.size = 0
+        self.saw_main = False
+
+    def write(self, data: Any) -> None:
+        size = len(data) if type(data) is bytes else memoryview(data).nbytes
+        self.size += size
+        if self._watch_main and type(data) is bytes and size < _LARGEST_SEARCH:
+            self.saw_main = self.saw_main or b"__main__" in data
+        if self.file is not None and self.size <= LARGEST_PAYLOAD:
+            self.file.write(data.raw() if type(data) is pickle.PickleBuffer else data)
+        self._limits.check_time()
+
+
+def is_pure_python(serializer: Serializer) -> bool:
+    return issubclass(serializer.pickler, pickle._Pickler)
+
+
+def build(serializer: Serializer, sink: Sink) -> Any:
+    base: Any = serializer.pickler
+    return serializer.build(_with_attributes(base), sink, serializer.protocol)
+
+
+@cache
+def _with_attributes(base: type) -> type:
+    """A subclass, since hooks cannot be set on an instance of the C pickler itself."""
+    return type(base.__name__, (base,), {})
+
+
+class _Discard:
+    def write(self, data: Any) -> None:
+        pass
+
+
+class _OneObject(pickle.Pickler):
+    """Pickles one object by a given reduction, and nothing that the reduction holds."""
+
+    subject: object
+    reduction: Any
+
+    def persistent_id(self, obj: object) -> int | None:
+        return None if obj is self.subject else 0
+
+    def reducer_override(self, obj: object) -> Any:
+        return self.reduction
+
+
+def try_alone(value: object, reduction: Any, protocol: int) -> None:
+    """Raise what pickle itself would: for a name that does not lead to `value`, or for a malformed reduction."""
+    pickler = _OneObject(_Discard(), protocol)
+    pickler.subject, pickler.reduction, pickler.dispatch_table = value, reduction, {}
+    pickler.dump(value)
+
+
+class _NotPlain(Exception):
+    pass
+
+
+class _PlainData(pickle.Pickler):
+    def reducer_override(self, obj: object) -> Any:
+        raise _NotPlain
+
+
+class _Allowance:
+    def __init__(self, size: int, limits: DumpLimits) -> None:
+        self._left, self._limits = size, limits
+
+    def write(self, data: Any) -> None:
+        self._left -= len(data)
+        if self._left < 0:
+            raise _NotPlain
+        self._limits.check_time()
+
+
+def is_plain_data(items: Sized, limits: DumpLimits) -> bool:
+    """Whether the items are atoms and containers no larger than numbers. For those, nothing asks faster than pickle."""
+    try:
+        _PlainData(_Allowance(_BYTES_A_NUMBER * len(items), limits), 4).dump(items)
+    except (_NotPlain, RecursionError):
+        return False
+    return True
+
+
+def argument_of_cloudpickle(error: BaseException) -> object:
+    """What cloudpickle, or a library's copy of it, was dumping when this was raised; or MISSING."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "dump" and str(frame.f_globals.get("__name__")).endswith("cloudpickle"):
+            return frame.f_locals.get("obj", MISSING)
+    return MISSING
+
+
+def follow_saves(
+    pickler: Any, edges: dict[int, tuple[object, Any]], failed: Callable[[object, Exception], None], limits: DumpLimits
+) -> None:
+    """A pure-Python pickler, such as dill's, writes many types by hand; its calls of `save` show what it visits."""
+    save = type(pickler).save
+    holders: list[list[object]] = [[]]
+    limit = sys.getrecursionlimit()
+
+    def following(obj: object, *args: Any, **kwargs: Any) -> None:
+        if type(obj) in ATOMS:
+            save(pickler, obj, *args, **kwargs)
+            return
+        holders[-1].append(obj)
+        holders.append(edges.setdefault(id(obj), (obj, []))[1])
+        if limits.channel:  # this function's frames must not count against the object's depth
+            sys.setrecursionlimit(limit + len(holders))
+        try:
+            save(pickler, obj, *args, **kwargs)
+        except (RecursionError, MemoryError):
+            raise
+        except Exception as error:
+            failed(obj, error)
+        finally:
+            holders.pop()
+
+    pickler.save = following
+
+
+def is_small_nest(value: object) -> bool:
+    """Whether nested lists and dicts can be encoded in one call, with no look at the clock."""
+    pending: list[Any] = [value]
+    weight = 0
+    while pending and weight <= _SMALL_NEST:
+        part = pending.pop()
+        if type(part) in (list, dict) and (weight := weight + len(part)) <= _SMALL_NEST:
+            pending += [*part, *part.values()] if type(part) is dict else part
+        elif type(part) in (str, bytes, bytearray):
+            weight += len(part) // 100
+        elif type(part) is memoryview:
+            return False
+    return weight <= _SMALL_NEST

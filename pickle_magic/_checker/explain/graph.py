@@ -1,0 +1,186 @@
+"""The part of what the serializer visited that leads to a failure point.
+
+The C pickler does not say what holds an object, so the edges are walked again here. Large containers are walked in
+slices, and a slice is first skimmed with C-speed calls: only one that leads to a failure point is opened item by item.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Collection, Iterable, Mapping
+from itertools import compress
+from typing import Any
+
+from pickle_magic._checker.dump.picklers import ATOMS, is_plain_data
+from pickle_magic._checker.dump.run_hook import Items
+from pickle_magic._checker.dump.tracing import CONTAINERS, FailurePoint, TracingDump
+
+_SIZED = CONTAINERS | {Items}
+_LARGE = 128
+_SLICE = 4096
+_SKIM_DEPTH = 8
+_SKIM_GROWTH = 64
+
+
+class Node:
+    """An object in the graph. After `grow`, `children` holds only the nodes that lead to a failure point."""
+
+    __slots__ = ("children", "dump", "failure", "parents", "value")
+
+    def __init__(self, value: object, dump: TracingDump | None, failure: FailurePoint | None = None) -> None:
+        self.value: Any = value
+        self.dump = dump
+        self.failure = failure
+        self.children: list[Node] = []
+        self.parents: list[Node] = []
+
+
+class _Slice:
+    """A run of a large container's items."""
+
+    __slots__ = ("items", "opened", "start")
+
+    def __init__(self, items: Any, start: int) -> None:
+        self.items, self.start, self.opened = items, start, False
+
+    def take(self) -> Any:
+        return self.items[self.start : self.start + _SLICE]
+
+
+class Graph:
+    """`failures` gives the failure points of a dump and of those nested in it. `marked` objects are kept too."""
+
+    def __init__(
+        self,
+        root: object,
+        dump: TracingDump,
+        failures: Mapping[TracingDump, Mapping[int, FailurePoint]],
+        marked: Collection[object] = (),
+    ) -> None:
+        self._leaves = failures
+        self._marked = {id(value) for value in marked}
+        self._nodes: dict[tuple[int, int], Node] = {}
+        self._pending: list[Node] = []
+        self._limits = dump.limits
+        self.ends: list[Node] = []  # the nodes of failure points and marked objects
+        ends = [failure.value for found in failures.values() for failure in found.values()]
+        # Skimming looks through containers and simple instances, so not through the types that it must find.
+        self._wanted_types = set(map(type, [*ends, *marked])).union(*(part.nesting for part in failures))
+        self.root = self._node(root, dump)
+        self.failing = self._grow()
+
+    def _grow(self) -> set[Node]:
+        while True:
+            while self._pending:
+                node = self._pending.pop()
+                assert node.dump is not None
+                self._link(node, self._parts(node.value, node.dump))
+            failing = ancestors(self.ends)
+            closed = [node for node in failing if type(node.value) is _Slice and not node.value.opened]
+            if not closed:
+                break
+            for node in closed:
+                node.value.opened = True
+                for child in node.children:
+                    child.parents.remove(node)
+                node.children = []
+                self._link(node, node.value.take())
+        for node in failing:
+            node.children = [child for child in node.children if child in failing]
+        return failing
+
+    def _node(self, value: object, dump: TracingDump) -> Node:
+        key = (id(dump), id(value))
+        node = self._nodes.get(key)
+        if node is None:
+            failure = self._leaves[dump].get(id(value))
+            node = self._nodes[key] = Node(value, dump.nested.get(id(value), dump), failure)
+            self._pending.append(node)
+            if failure or id(value) in self._marked:
+                self.ends.append(node)
+        return node
+
+    def _link(self, node: Node, parts: Iterable[object]) -> None:
+        assert node.dump is not None
+        self._limits.check_time()
+        for part in parts:
+            if type(part) not in ATOMS:
+                child = self._node(part, node.dump)
+                node.children.append(child)
+                child.parents.append(node)
+
+    def _parts(self, value: object, dump: TracingDump) -> Iterable[object]:
+        if type(value) is _Slice:
+            items = value.take()
+            return () if self._only_numbers(items) else _skim(items, dump, self._wanted_types)
+        parts = dump.parts(value)
+        if len(parts) <= _LARGE or dump.follows_saves:
+            return parts
+        items = parts if type(parts) in (list, tuple) else list(parts)
+        if self._only_numbers(items):  # asked of the whole first, since cutting slices costs a fifth of a dump
+            return ()
+        return [_Slice(items, start) for start in range(0, len(items), _SLICE)]
+
+    def _only_numbers(self, items: Any) -> bool:
+        """Whether the items look like numbers, and are sure to lead to no failure point."""
+        sample = {*map(type, items[::_SLICE]), type(items[-1])}
+        return (
+            sample <= {int, float} and CONTAINERS.isdisjoint(self._wanted_types) and is_plain_data(items, self._limits)
+        )
+
+    def release(self) -> None:
+        """Break the cycles, so that nothing of the user's waits for the collector."""
+        for node in self._nodes.values():
+            node.children, node.parents, node.value = [], [], None
+
+
+def is_slice(value: object) -> bool:
+    return type(value) is _Slice
+
+
+def ancestors(nodes: Iterable[Node], known: set[Node] | None = None) -> set[Node]:
+    """The nodes and all that lead to them, added to `known`."""
+    found = set() if known is None else known
+    pending = list(nodes)
+    while pending:
+        node = pending.pop()
+        if node not in found:
+            found.add(node)
+            pending += node.parents
+    return found
+
+
+def _skim(level: list[Any], dump: TracingDump, wanted: set[type]) -> Iterable[object]:
+    """What the items reach that is neither an atom nor transparent, or that lies too deep to be worth following."""
+    transparent, routine = (_SIZED | dump.plain) - wanted, dump.routine - wanted
+    found: dict[int, object] = {}
+    most = _SKIM_GROWTH * len(level)
+    for _ in range(_SKIM_DEPTH):
+        kinds = set(map(type, level))
+        if reduced := kinds & routine:
+            reductions = dump.reductions(_of_types(level, reduced))
+            level = _of_types(level, kinds - reduced) + gc.get_referents(*reductions)
+            kinds = set(map(type, level))
+        if kinds <= ATOMS:
+            return found.values()
+        if opaque := kinds.difference(ATOMS, transparent):
+            found.update(_by_id(_of_types(level, opaque)))
+        if not kinds.issubset(transparent):
+            level = _of_types(level, kinds.intersection(transparent))
+        holders = _by_id(level)
+        sized = _of_types(holders.values(), _SIZED) if kinds - _SIZED - ATOMS else holders.values()
+        if max(map(len, sized), default=0) > _LARGE:  # a large one gets a node, so that it is skimmed only once
+            found.update((id(large), holders.pop(id(large))) for large in list(sized) if len(large) > _LARGE)
+        level = gc.get_referents(*holders.values())
+        if len(level) > most:
+            break
+    found.update(_by_id(level))
+    return found.values()
+
+
+def _of_types(values: Collection[Any], kinds: Collection[type]) -> list[Any]:
+    return list(compress(values, map(kinds.__contains__, map(type, values))))
+
+
+def _by_id(values: list[Any]) -> dict[int, Any]:
+    return dict(zip(map(id, values), values, strict=True))

@@ -1,0 +1,153 @@
+"""The place in which a dump runs: what may run there, and for how long."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from pickle_magic._checker.dump.trust import Hook, Trust
+
+if TYPE_CHECKING:
+    from pickle_magic._isolation.snapshot.process import ChildChannel
+
+# On 3.11 the C pickler is bounded by the recursion limit alone, and overflows an 8 MB stack at some 30,000 levels.
+_SAFE_DEPTH = 3000
+_ALARM_REPEAT = 0.05
+
+
+class Stop(BaseException):
+    """Ends a dump without a verdict. It is no Exception, so that reducers let it through."""
+
+
+class NoVerdict(Stop):
+    """The status is unknown; the message is the reason."""
+
+
+class ObjectNotChecked(NoVerdict):
+    """One object got no verdict; the dump can go on without it."""
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """Why a dump did not finish where it started."""
+
+    why: Literal["slow", "library-hook", "user-hook", "deep"]
+    reason: str
+
+
+class NeedsSnapshot(Stop):
+    def __init__(self, deferred: Deferred) -> None:
+        self.deferred = deferred
+
+
+class DumpLimits:
+    """In the kernel, unless `channel` is given. Hooks that are less trusted than `permit` defer the dump."""
+
+    def __init__(
+        self,
+        deadline: float = math.inf,
+        permit: Trust = Trust.AUDITED,
+        *,
+        for_watcher: bool = False,
+        tick: Callable[[], None] = lambda: None,
+        channel: ChildChannel | None = None,
+    ) -> None:
+        self.deadline = deadline
+        self.permit = permit
+        self.for_watcher = for_watcher  # for the watcher, which defers what would take long
+        self.channel = channel
+        self.hooks_run: dict[str, None] = {}
+        self.depth_was_cut = False
+        self._tick = tick
+        self._running = ""
+
+    def check_time(self) -> None:
+        if time.monotonic() > self.deadline:
+            self.run_out_of_time()
+        self._tick()
+
+    def run_out_of_time(self) -> None:
+        if self.for_watcher:
+            raise NeedsSnapshot(Deferred("slow", "it takes too long to check between cells"))
+        raise NoVerdict("the check ran out of time" + (f" in {self._running}" if self._running else ""))
+
+    def admit(self, hook: Hook) -> None:
+        """Call before code runs."""
+        if hook.trust > self.permit:
+            why: Any = "user-hook" if hook.trust is Trust.USER else "library-hook"
+            raise NeedsSnapshot(Deferred(why, f"checking it runs {hook.label}"))
+        if hook.trust > Trust.AUDITED and hook.label != self._running:
+            self._running = hook.label
+            self.hooks_run[hook.label] = None
+            if self.channel:
+                self.channel.announce(f"had started {hook.label}")
+
+    def judge(self, error: BaseException | None = None) -> None:
+        """Call after a hook has run, with what it raised: the guard's doing is not the object's fault."""
+        if self.channel and (refusal := self.channel.guard.refusal(error)):
+            raise ObjectNotChecked(f"{refusal}, in {self._running}" if self._running else refusal)
+
+    def silence(self) -> contextlib.AbstractContextManager[object]:
+        """What a hook prints must not land in a cell. A snapshot is silent already."""
+        return contextlib.nullcontext() if self.channel else _silenced()
+
+    @contextlib.contextmanager
+    def bounded(self) -> Iterator[None]:
+        """Keep a dump in the kernel from overflowing the stack, or from outlasting the deadline inside a hook."""
+        limit = sys.getrecursionlimit()
+        self.depth_was_cut = not self.channel and sys.version_info < (3, 12) and limit > _SAFE_DEPTH
+        with contextlib.ExitStack() as restore:
+            if self.depth_was_cut:
+                sys.setrecursionlimit(_SAFE_DEPTH)
+                restore.callback(sys.setrecursionlimit, limit)
+            if not self.channel and self.permit > Trust.AUDITED:
+                restore.enter_context(self._alarm())
+            yield
+
+    @contextlib.contextmanager
+    def _alarm(self) -> Iterator[None]:
+        usable = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
+        if not usable or signal.getitimer(signal.ITIMER_REAL)[0] or signal.getsignal(signal.SIGALRM) is None:
+            yield  # the user's own timer is not ours to take
+            return
+        armed = True
+        previous = signal.signal(signal.SIGALRM, lambda *_: self.run_out_of_time() if armed else None)
+        try:
+            # It repeats, for a hook that swallows the first one.
+            signal.setitimer(signal.ITIMER_REAL, max(self.deadline - time.monotonic(), 1e-3), _ALARM_REPEAT)
+            yield
+        finally:
+            armed = False
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.signal(signal.SIGALRM, previous)
+
+
+class _MutedStream:
+    """Drops what this thread writes, and passes on what others do."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.muted_thread: int | None = threading.get_ident()
+
+    def write(self, text: str) -> Any:
+        return len(text) if threading.get_ident() == self.muted_thread else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    out, err = _MutedStream(sys.stdout), _MutedStream(sys.stderr)
+    try:
+        with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            yield
+    finally:
+        out.muted_thread = err.muted_thread = None  # a hook may have kept one, say in a log handler

@@ -1,0 +1,95 @@
+"""An explicit check of many subjects: their dumps first, so that verdicts can be shown, then their loads."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+
+from pickle_magic._checker.run import dispatch
+from pickle_magic._inspect.names import Names
+from pickle_magic._isolation import scratch
+from pickle_magic._isolation.load.client import Loader
+from pickle_magic._report import Report
+from pickle_magic._request import Options, Subject
+
+Progress = Callable[[Sequence[Report], str], None]
+_MOST_SNAPSHOTS = 8
+_MOST_WAITING = 200
+_MOST_WAITING_BYTES = 2**28
+_PROGRESS_SECONDS = 0.5
+_SECONDS_TO_EXPLAIN = 5
+
+
+def finish(
+    pending: dispatch.PendingCheck, loader: Loader, seconds: float, tick: dispatch.Tick, probe: str = ""
+) -> Report:
+    """Load what a dump left, and give the final report."""
+    if not pending.dumped.payloads:
+        return pending.dumped.report
+    deadline = time.monotonic() + seconds
+    results = [loader.load(payload, deadline - time.monotonic(), tick, probe) for payload in pending.dumped.payloads]
+    return pending.conclude(results, max(deadline, time.monotonic() + _SECONDS_TO_EXPLAIN))
+
+
+class Batch:
+    def __init__(self, options: Options, progress: Progress | None) -> None:
+        self._options = options
+        self._progress = progress
+        self._reports: list[Report] = []
+        self._waiting: deque[tuple[int, dispatch.PendingCheck, float]] = deque()  # with the seconds that each has left
+        self._activity = ""
+        self._shown_at = time.monotonic()
+
+    def run(self, subjects: Sequence[Subject]) -> list[Report]:
+        names = Names(self._options.namespace)
+        with ExitStack() as cleanup:
+            folder = loader = None
+            if self._options.load:
+                folder = scratch.create()
+                cleanup.callback(scratch.remove, folder)
+                loader = cleanup.enter_context(closing(Loader(folder)))
+            cleanup.callback(self._close_waiting)
+            for subject in subjects:
+                self._activity = f"serializing `{subject.name}`"
+                job = dispatch.job_for(subject, self._options, names, folder)
+                deadline = time.monotonic() + self._options.timeout
+                pending = dispatch.start_check(job, deadline, self._tick)
+                self._reports.append(pending.dumped.report)
+                if pending.dumped.payloads:
+                    self._waiting.append((len(self._reports) - 1, pending, deadline - time.monotonic()))
+                else:
+                    pending.close()
+                if loader and self._holds_too_much():
+                    self._load_waiting(loader)
+            if loader:
+                self._load_waiting(loader)
+        return self._reports
+
+    def _holds_too_much(self) -> bool:
+        waiting = [pending for _, pending, _ in self._waiting]
+        return (
+            len(waiting) >= _MOST_WAITING
+            or sum(isinstance(pending, dispatch.InSnapshot) for pending in waiting) >= _MOST_SNAPSHOTS
+            or sum(payload.size for pending in waiting for payload in pending.dumped.payloads) >= _MOST_WAITING_BYTES
+        )
+
+    def _load_waiting(self, loader: Loader) -> None:
+        if len(self._reports) == len(self._waiting):
+            self._shown_at = 0  # the first verdicts are shown at once
+        while self._waiting:
+            index, pending, seconds = self._waiting[0]
+            self._activity = f"loading `{pending.dumped.report.name}` in a new process"
+            self._tick()
+            self._reports[index] = finish(pending, loader, seconds, self._tick)
+            self._waiting.popleft()[1].close()
+
+    def _close_waiting(self) -> None:
+        while self._waiting:
+            self._waiting.popleft()[1].close()
+
+    def _tick(self) -> None:
+        if self._progress and time.monotonic() - self._shown_at > _PROGRESS_SECONDS:
+            self._progress(self._reports, self._activity)
+            self._shown_at = time.monotonic()

@@ -1,0 +1,1 @@
+"""Finds what ships but will hurt."""

@@ -1,0 +1,1 @@
+"""Reads objects, modules and tracebacks without running any of their code."""

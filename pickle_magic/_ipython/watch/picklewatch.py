@@ -1,0 +1,120 @@
+"""`%picklewatch`: a line under the cell that breaks or mends a variable."""
+
+from __future__ import annotations
+
+from IPython.core.error import UsageError
+
+from pickle_magic._ipython.watch.host import Host
+from pickle_magic._ipython.watch.rows import Row, Update
+from pickle_magic._ipython.watch.watcher import Watcher
+from pickle_magic._report import Report, Status
+
+_LINES_A_CELL = 5
+_NAMES_IN_SUMMARY = 5
+_LONGEST_LINE = 300
+
+
+class PickleWatch:
+    """Tells the user of each change of a verdict, once."""
+
+    def __init__(self, watcher: Watcher, host: Host) -> None:
+        self._watcher = watcher
+        self._host = host
+        self._on = False
+        self._told: dict[str, object] = {}  # the trouble that the user last heard of, for each variable that has any
+        self._untold: dict[str, Row] = {}
+        self._error = ""
+        self._generation = self._room = 0
+
+    def picklewatch(self, line: str) -> None:
+        """Print one line under each cell that breaks or mends a variable.
+
+        Usage: `%picklewatch` to start, and `%picklewatch off` to stop.
+
+        Variables are judged for the target in `%config PickleMagic.target`, without the load test.
+        """
+        word = line.partition("#")[0].strip()
+        if word not in ("", "on", "off"):
+            raise UsageError(f"%picklewatch takes `off` or nothing, not {word!r}")
+        if word == "off":
+            self._on = False
+            self._watcher.unsubscribe(self._hear)
+            self._told.clear()
+            self._untold.clear()
+        elif not self._on:
+            self._on = True
+            self._watcher.subscribe(self._hear)
+            self._hear(self._watcher.everything())
+
+    def _hear(self, update: Update) -> None:
+        for name in update.removed:
+            self._told.pop(name, None)
+            self._untold.pop(name, None)
+        for row in update.changed:
+            if row.report and row.state != "stale":
+                self._untold.pop(row.name, None)
+                if _trouble(row.report) != self._told.get(row.name):
+                    self._untold[row.name] = row
+        if update.now.generation != self._generation:
+            self._generation, self._room = update.now.generation, _LINES_A_CELL
+        if self._host.can_show and (lines := self._take_lines(update)):
+            self._host.show("\n".join(_one_line(f"picklewatch: {line}") for line in lines))
+
+    def _take_lines(self, update: Update) -> list[str]:
+        rows = sorted(self._untold.values(), key=lambda row: row.state != "failing")
+        shown, rest = rows[: self._room], rows[self._room :]
+        self._room -= len(shown)
+        lines = [_describe(row) + ("" if row.cell == update.now.cell else f" (as of In[{row.cell}])") for row in shown]
+        if rest and not (update.busy and self._host.pushes):  # else wait, so that there is one summary
+            lines.append(_summarize(rest))
+            shown = rows
+        for row in shown:
+            del self._untold[row.name]
+            if row.report and (trouble := _trouble(row.report)):
+                self._told[row.name] = trouble
+            else:
+                del self._told[row.name]
+        if update.error and update.error != self._error:
+            lines.append(f"some variables were not checked after this cell: {update.error}")
+            self._error = update.error
+        return lines
+
+
+def _trouble(report: Report) -> object:
+    """What must differ for a variable to be news again."""
+    return None if report.ok else (report.status, [(c.expression, c.type_name) for c in report.culprits[:1]])
+
+
+def _describe(row: Row) -> str:
+    report = row.report
+    assert report is not None
+    if row.state == "ok":
+        return f"`{row.name}` now serializes for {report.target}"
+    if row.state == "unknown":
+        return f"`{row.name}` was not checked: {report.reason}"
+    if not report.culprits:
+        return f"`{row.name}` fails for {report.target}: {report.error}"
+    culprit = report.culprits[0]
+    others = len(report.culprits) + report.omitted - 1
+    from pickle_magic._render.culprit_tree import noun  # the views are not imported by `%load_ext`
+
+    blame = f"({noun(culprit.path[-1])})"
+    if culprit.expression != row.name:
+        blame = f"because of `{culprit.expression}` {blame}"
+    fails = "fails to load" if report.status is Status.LOAD else "fails"
+    return f"`{row.name}` {fails} for {report.target} {blame}" + (f" and {others} more" if others else "")
+
+
+def _summarize(rows: list[Row]) -> str:
+    parts = []
+    for state, label in (("failing", "also failing"), ("unknown", "not checked"), ("ok", "mended")):
+        if names := [f"`{row.name}`" for row in rows if row.state == state]:
+            more = len(names) - _NAMES_IN_SUMMARY
+            parts.append(f"{label}: {', '.join(names[:_NAMES_IN_SUMMARY])}" + (f" and {more} more" if more > 0 else ""))
+    return "; ".join(parts)
+
+
+def _one_line(text: str) -> str:
+    """Names and errors are the user's text: no line break or terminal escape in them may act."""
+    cut = text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}..."
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in cut)

@@ -1,0 +1,199 @@
+"""Checking one variable: at a glance in the kernel if that is safe and quick, and else later and apart."""
+
+from __future__ import annotations
+
+from time import monotonic, thread_time
+from typing import TYPE_CHECKING
+
+from pickle_magic._check import AdvisedBackground, Deferred, quick_check
+from pickle_magic._inspect.static import class_name, describe_error
+from pickle_magic._ipython.variables import Variables
+from pickle_magic._ipython.watch.rows import Moment
+from pickle_magic._ipython.watch.state import Entry, WatchState
+from pickle_magic._isolation.snapshot import process as snapshot
+from pickle_magic._report import Report, Status
+from pickle_magic._request import Options, Subject
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from pickle_magic._ipython.config import PickleMagic
+
+_NUMBERS = frozenset(map(id, (type(None), bool, int, float, complex)))  # by id: hashing a class runs its metaclass
+_LONGEST_HASHED = 10_000
+_LONGEST_REST = 10.0  # seconds
+_MOST_LEFT_BEHIND = 50
+_MOST_STRIKES = 5
+_OVERRUN = 3  # times its budget: a step that cannot be stopped may make a glance take that long
+_POLL = 0.02  # seconds
+
+
+class VariableChecker:
+    """Checks variables under the settings as they are when it is made, and writes the verdicts to the table."""
+
+    def __init__(self, shell: InteractiveShell, config: PickleMagic, table: WatchState) -> None:
+        self.variables = Variables(shell, config)
+        self._shell = shell
+        self._table = table
+        self._options = Options(
+            default_target=config.target, load=False, timeout=config.watch_timeout, namespace=shell.user_ns
+        )
+        self._waiting: dict[str, None] = {}  # variables that need more than a glance
+        self._background: AdvisedBackground | None = None
+        self._in_snapshot: dict[int, str] = {}
+        self._last_heard = 0.0
+
+    def subject(self, name: str) -> Subject | None:
+        """The variable, with its row made or brought up to date; or None, with its row dropped."""
+        if name not in self.variables:
+            self._table.drop(name)
+            self._waiting.pop(name, None)
+            return None
+        value = self._shell.user_ns.get(name)
+        self._table.see(name, id(value), class_name(type(value)))
+        return Subject(name, value)
+
+    def look(self, name: str, budget: float) -> None:
+        """Record the variable's verdict, or set it aside for `work_apart`."""
+        subject = self.subject(name)
+        if subject is None:
+            return
+        table = self._table
+        entry = table.entries[name]
+        if entry.checked == table.now:
+            return
+        fingerprint = self._fingerprint(subject.value)
+        if fingerprint is not None and fingerprint == entry.fingerprint and entry.routine and entry.routine.ok:
+            table.record(name, entry.routine)
+            return
+        entry.fingerprint = None
+        if table.now.generation >= entry.spared_until and (report := self._try_quickly(subject, entry, budget)):
+            entry.fingerprint = fingerprint
+            self._waiting.pop(name, None)
+            table.record(name, report)
+            return
+        if entry.report is None:
+            table.leave_behind(name)
+        self._waiting[name] = None
+
+    def _try_quickly(self, subject: Subject, entry: Entry, budget: float) -> Report | None:
+        """A variable that proves slow is spared this for twice as many cells each time."""
+        started = thread_time()
+        outcome = self._quick_check(subject, budget)
+        if _ran_out_of_time(outcome) and not entry.strikes:
+            # An import, a garbage collection or another process may have taken the time, and a snapshot is dear.
+            outcome = self._quick_check(subject, budget)
+        if _ran_out_of_time(outcome) or thread_time() - started > _OVERRUN * budget:
+            entry.spared_until = self._table.now.generation + 2**entry.strikes
+            entry.strikes = min(entry.strikes + 1, _MOST_STRIKES)
+        else:
+            entry.strikes = 0
+        if isinstance(outcome, Report):
+            return outcome
+        if outcome.why in ("user-hook", "deep") and not snapshot.available():
+            return self._given_up(subject, outcome)
+        return None
+
+    def mark_swept(self, lap_start: Moment) -> None:
+        """Vouch for every row but those set aside. Each of those costs two messages, so wait while they are many."""
+        if self._table.swept != lap_start and len(self._waiting) <= _MOST_LEFT_BEHIND:
+            for name in self._waiting:
+                self._table.leave_behind(name)
+            self._table.swept = lap_start
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting)
+
+    def check_in_background(self, idle_for: float, patience: float) -> float:
+        """Go on with what was set aside, and say in how many seconds to call again.
+
+        A variable waits until the kernel has been idle for twice as long as its last check took, since the next cell
+        would waste the work. With no snapshot, `patience` is the time that one variable may take in the kernel.
+        """
+        if self._background is None:
+            due = (name for name in self._waiting if self._rest(name) <= idle_for)
+            if (first := next(due, None)) is None:
+                return min(map(self._rest, self._waiting), default=idle_for) - idle_for
+            if not snapshot.available():
+                self._check_in_kernel(first, patience)
+                return 0
+            self._start_snapshot(sorted([first, *due], key=self._rest))
+        self.collect()
+        return _POLL
+
+    def _rest(self, name: str) -> float:
+        return min(2 * self._table.entries[name].cost, _LONGEST_REST)
+
+    def collect(self) -> None:
+        """Take the reports that the snapshot has sent."""
+        if self._background is None:
+            return
+        reports = self._background.poll()
+        for index, report in reports:
+            self._finish(self._in_snapshot.pop(index), report, (monotonic() - self._last_heard) / len(reports))
+        if reports:
+            self._last_heard = monotonic()
+        if not self._in_snapshot:
+            self.cancel()
+
+    def cancel(self) -> None:
+        """End the snapshot, whose copy of the namespace is about to be out of date."""
+        if self._background is None:
+            return
+        self._background.cancel()
+        if entry := self._table.entries.get(next(iter(self._in_snapshot.values()), "")):
+            entry.cost = min(2 * entry.cost + monotonic() - self._last_heard, _LONGEST_REST)
+        self._background, self._in_snapshot = None, {}
+
+    def settle(self, name: str, report: Report) -> None:
+        """Take the report of a full check."""
+        self._waiting.pop(name, None)
+        entry = self._table.entries[name]
+        if entry.checked != self._table.now:
+            entry.routine = None  # it is of an older state than this report, so it cannot vouch for it later
+        self._table.record_full(name, report)
+
+    def _start_snapshot(self, names: list[str]) -> None:
+        subjects = [subject for name in names if (subject := self.subject(name))]
+        if subjects:
+            self._background = AdvisedBackground(subjects, self._options)
+            self._in_snapshot = {index: subject.name for index, subject in enumerate(subjects)}
+            self._last_heard = monotonic()
+
+    def _check_in_kernel(self, name: str, patience: float) -> None:
+        if subject := self.subject(name):
+            started = monotonic()
+            outcome = self._quick_check(subject, patience, library_hooks=True)
+            report = self._given_up(subject, outcome) if isinstance(outcome, Deferred) else outcome
+            self._finish(name, report, monotonic() - started)
+
+    def _finish(self, name: str, report: Report, cost: float) -> None:
+        if name in self._waiting:
+            del self._waiting[name]
+            self._table.entries[name].cost = cost
+            self._table.record(name, report)
+
+    def _quick_check(self, subject: Subject, budget: float, library_hooks: bool = False) -> Report | Deferred:
+        try:
+            return quick_check(subject, self._options, budget, library_hooks=library_hooks)
+        except Exception as error:  # such as a broken target; the other rows go on
+            return self._unknown(subject, f"the check failed with {describe_error(error)}")
+
+    def _given_up(self, subject: Subject, deferred: Deferred) -> Report:
+        return self._unknown(subject, f"{deferred.reason}; `%checkpickle {subject.name}` checks it in the kernel")
+
+    def _unknown(self, subject: Subject, reason: str) -> Report:
+        kind = class_name(type(subject.value))
+        return Report(subject.name, self._options.default_target, Status.UNKNOWN, kind, reason=reason)
+
+    def _fingerprint(self, value: object) -> object:
+        """For a number or a short text, something that differs if it was replaced, even at the same address."""
+        kind = type(value)
+        if id(kind) in _NUMBERS or ((kind is str or kind is bytes) and len(value) <= _LONGEST_HASHED):  # type: ignore[arg-type]
+            return self._options.default_target, hash(value)
+        return None
+
+
+def _ran_out_of_time(outcome: Report | Deferred) -> bool:
+    return isinstance(outcome, Deferred) and outcome.why == "slow"

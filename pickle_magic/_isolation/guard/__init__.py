@@ -1,0 +1,1 @@
+"""Keeps a child process from changing anything outside its scratch folder."""

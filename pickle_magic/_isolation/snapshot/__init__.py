@@ -1,0 +1,1 @@
+"""A forked copy of the kernel, in which unknown code may run."""

@@ -1,0 +1,124 @@
+"""Variables against targets, for `--target all`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pickle_magic import _wording as wording
+from pickle_magic._render import build_view, html, style
+from pickle_magic._render.markup import Markup, details, page, summary, tag
+from pickle_magic._render.overview import MAX_REPORTS, aside
+from pickle_magic._report import Report
+
+MAX_ROWS = 100
+
+_MARKS = {"error": "✕", "ok": "✓", "warning": "!", "unknown": "?"}
+_KEY = "`dump`: it does not serialize; `load`: it serializes, but a new process cannot load it"
+
+
+@dataclass(frozen=True)
+class TargetTable:
+    reports: Sequence[Report]  # a cell stays empty until its report is here
+    targets: Sequence[str]
+    below: str = ""
+
+    def text(self) -> str:
+        rows = self._rows()
+        grid = [["", *self.targets]]
+        grid += [[name, *(_word(row.get(target)) for target in self.targets)] for name, row in rows]
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in grid]
+        troubles = self._troubles()
+        reasons = [f"{build_view.level(report)}: {_reason(report)}" for report in troubles[:MAX_REPORTS]]
+        rest = f"{len(troubles) - MAX_REPORTS:,} more left out; " if len(troubles) > MAX_REPORTS else ""
+        reasons += [f"{rest}name one target for the full reports"] * bool(reasons)
+        return "\n\n".join(filter(None, ["\n".join(lines), "\n".join(reasons), *self._remarks()]))
+
+    def html(self) -> str:
+        centred = f"{style.CELL};text-align:center;white-space:nowrap"
+        head = tag("tr", "", *(tag("th", f"{centred};border-top:0", target) for target in ["", *self.targets]))
+        body = [
+            tag(
+                "tr",
+                "",
+                tag("th", f"{style.CELL};{style.NAME}", name),
+                *(_cell(row.get(target), centred) for target in self.targets),
+            )
+            for name, row in self._rows()
+        ]
+        table = tag("table", "width:100%;border-collapse:collapse", tag("thead", "", head), tag("tbody", "", *body))
+        troubles = self._troubles()
+        cards = [html.card(build_view.build(report), opened=False) for report in troubles[: MAX_REPORTS * 3]]
+        rest = f", and {len(troubles) - len(cards):,} more left out" if len(troubles) > len(cards) else ""
+        why = summary(style.HEAD, f"why: {wording.count(len(cards), 'report')}{rest}")
+        return str(
+            page(
+                tag("div", f"{style.CARD};overflow-x:auto", table),
+                details(style.CARD, why, tag("div", "padding:0 12px 2px", *cards), opened=False) if cards else "",
+                *map(aside, self._remarks()),
+            )
+        )
+
+    def _by_name(self) -> dict[str, dict[str, Report]]:
+        rows: dict[str, dict[str, Report]] = {}
+        for report in self.reports:
+            rows.setdefault(report.name, {})[report.target] = report
+        return rows
+
+    def _rows(self) -> list[tuple[str, dict[str, Report]]]:
+        rows = sorted(self._by_name().items(), key=lambda row: all(report.ok for report in row[1].values()))
+        return [(wording.shorten(name, 40), row) for name, row in rows[:MAX_ROWS]]
+
+    def _troubles(self) -> list[Report]:
+        """One report for each reason. Where targets agree, it names them all."""
+        alike: dict[object, list[Report]] = {}
+        for _, row in self._rows():
+            for report in row.values():
+                if build_view.level(report) != "ok":
+                    alike.setdefault(_story(report), []).append(report)
+        return list(map(_merged, alike.values()))
+
+    def _remarks(self) -> list[str]:
+        rest = len(self._by_name()) - MAX_ROWS
+        remarks = [
+            f"{wording.count(rest, 'more variable')} left out" if rest > 0 else "",
+            _KEY if any(report.culprits for report in self.reports) else "",
+            "the load was not tested" if not self.below and not any(report.loaded for report in self.reports) else "",
+            self.below,
+        ]
+        return list(filter(None, remarks))
+
+
+def _story(report: Report) -> object:
+    culprits = tuple((culprit.id, culprit.expression) for culprit in report.culprits)
+    return report.name, report.status, report.reason, culprits, report.warnings
+
+
+def _merged(reports: Sequence[Report]) -> Report:
+    first = reports[0]
+    targets = wording.series([report.target for report in reports])
+    culprits = [replace(each, headline=each.headline.replace(first.target, targets, 1)) for each in first.culprits]
+    helps = {tuple(culprit.help for culprit in report.culprits) for report in reports}
+    notes = (*first.notes, f"the help is that for {first.target}") if len(helps) > 1 else first.notes
+    return replace(first, target=targets, culprits=tuple(culprits), notes=notes)
+
+
+def _word(report: Report | None) -> str:
+    if report is None:
+        return ""
+    return "warning" if build_view.level(report) == "warning" else str(report.status)
+
+
+def _reason(report: Report) -> str:
+    return f"{report.target}: {report.warnings[0].headline}" if report.ok else build_view.headline(report)
+
+
+def _cell(report: Report | None, css: str) -> Markup:
+    if report is None:
+        return tag("td", css)
+    level = build_view.level(report)
+    colour = style.LEVELS[level]
+    look = style.ink(colour) if level == "ok" else f"{style.badge(colour)};margin-right:0"
+    title = (_reason(report) if level != "ok" else build_view.headline(report)).replace("`", "")
+    return tag("td", css, tag("span", look, f"{_MARKS[level]} {_word(report)}"), title=title)
