@@ -123,6 +123,23 @@ class Hazard:
     parts: tuple[tuple[str, int], ...] = ()  # for a large payload: expressions and their bytes, largest first
 
 
+class Safety(StrEnum):
+    """How far a fix can be trusted: it is exact, or it rests on assumptions that the user should read."""
+
+    SAFE = "safe"
+    REVIEW = "review"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A change to one of the user's cells, or to a script, that makes a fix last through Restart and Run All."""
+
+    origin: str  # as shown: `In[3]`, or a file's path
+    cell: int | None  # the execution count, for a notebook cell
+    before: str  # the whole cell as it was typed
+    after: str  # the whole cell with the change
+
+
 @dataclass(frozen=True)
 class Fix:
     """One complete cell that repairs every culprit, and that passed a trial."""
@@ -133,6 +150,9 @@ class Fix:
     verified: str  # what the trial showed
     untried: tuple[str, ...] = ()  # what the guard kept from being tried
     effects: tuple[str, ...] = ()  # what behaves differently afterwards
+    safety: Safety = Safety.REVIEW
+    assumptions: tuple[str, ...] = ()  # what must be true for a `review` fix to be right, in a sentence each
+    edits: tuple[Edit, ...] = ()  # what makes the fix last; none where `code`, kept as a cell, does that
 
 
 @dataclass(frozen=True, repr=False)

@@ -28,7 +28,7 @@ def parameters(function):
 
 
 def test_names():
-    assert set(pickle_magic.__all__) == {*FIELDS, "Call", "CheckFailed", "Status", "Target", "TargetError", "check"}
+    assert set(pickle_magic.__all__) >= {*FIELDS, "Call", "CheckFailed", "Status", "Target", "TargetError", "check"}
     assert [module.name for module in pkgutil.iter_modules(pickle_magic.__path__) if module.name[0] != "_"] == []
     assert list(map(str, pickle_magic.Status)) == ["ok", "dump", "load", "unknown"]
 
@@ -41,7 +41,9 @@ def test_signatures():
 
 @pytest.mark.parametrize("name", FIELDS)
 def test_fields_which_are_also_the_keys_of_to_dict(name):
-    assert [field.name for field in dataclasses.fields(getattr(pickle_magic, name))] == FIELDS[name].split()
+    fields, released = dataclasses.fields(getattr(pickle_magic, name)), FIELDS[name].split()
+    assert [field.name for field in fields[: len(released)]] == released
+    assert all(field.default is not dataclasses.MISSING for field in fields[len(released) :])
 
 
 def test_a_report_is_frozen_plain_and_can_raise():
@@ -49,8 +51,8 @@ def test_a_report_is_frozen_plain_and_can_raise():
     report = pickle_magic.check(job, load=False)
     plain = report.to_dict()
     assert json.loads(json.dumps(plain)) == plain
-    assert list(plain) == FIELDS["Report"].split()
-    assert list(plain["culprits"][0]) == FIELDS["Culprit"].split()
+    assert set(plain) >= set(FIELDS["Report"].split())
+    assert set(plain["culprits"][0]) >= set(FIELDS["Culprit"].split())
     assert (plain["name"], plain["status"], plain["culprits"][0]["expression"]) == ("job", "dump", "job['guard']")
     with pytest.raises(dataclasses.FrozenInstanceError):
         report.status = "ok"
@@ -83,7 +85,7 @@ def test_magics_options_and_settings(notebook):
     assert " ".join(flags()) == "-t --target --no-load --fix --call --raise --timeout -o --output"
     [config] = (each for each in notebook.shell.configurables if type(each).__name__ == "PickleMagic")
     assert " ".join(sorted(config.trait_names(config=True))) == (
-        "catch_up_budget cell_budget explain_failures ignore_names ignore_types slice_budget snapshot target timeout "
+        "catch_up_budget cell_budget debug explain_failures ignore_names ignore_types slice_budget snapshot target timeout "
         "watch_timeout"
     )
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from traitlets import Bool, Float, List, TraitError, Unicode, observe, validate
 from traitlets.config import Config, Configurable
 
+from pickle_magic import _log
 from pickle_magic._errors import TargetError
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ class PickleMagic(Configurable):
         config=True
     )
 
+    debug = Bool(False, help="Print the traceback of each error that pickle_magic catches in its own code.").tag(
+        config=True
+    )
+
     @classmethod
     def install(cls, shell: InteractiveShell, undo: ExitStack) -> PickleMagic:
         """Make the settings known to `%config`."""
@@ -50,6 +55,7 @@ class PickleMagic(Configurable):
         configurables.append(config)
         undo.callback(configurables.remove, config)
         undo.callback(setattr, config, "snapshot", True)
+        undo.callback(setattr, config, "debug", False)
         return config
 
     def update_config(self, config: Config) -> None:
@@ -73,6 +79,10 @@ class PickleMagic(Configurable):
         except TargetError as error:
             raise TraitError(str(error)) from None  # the one kind of error after which `%config` keeps the old value
         return name
+
+    @observe("debug")
+    def _switch_debug(self, change: Any) -> None:
+        _log.switch_debug(change["new"])
 
     @observe("snapshot")
     def _switch_snapshot(self, change: Any) -> None:

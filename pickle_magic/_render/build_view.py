@@ -9,7 +9,7 @@ from typing import Literal
 
 from pickle_magic import _wording as wording
 from pickle_magic._render import culprit_tree
-from pickle_magic._render.view import Diagnostic, Excerpt, FixView, SizePart, View, WarningView
+from pickle_magic._render.view import Diagnostic, EditView, Excerpt, FixView, SizePart, View, WarningView
 from pickle_magic._report import Culprit, Fix, Hazard, Report, Span, Status
 
 MAX_DIAGNOSTICS = 20
@@ -190,4 +190,9 @@ def _fix(fix: Fix) -> FixView:
         code=fix.code,
         verified=fix.verified,
         notes=[*fix.effects, *(f"not tried: {what}" for what in fix.untried)],
+        safety=str(fix.safety),
+        assumptions=list(fix.assumptions),
+        edits=[
+            EditView(origin=edit.origin, cell=edit.cell, before=edit.before, after=edit.after) for edit in fix.edits
+        ],
     )

@@ -67,6 +67,15 @@ class WarningView(TypedDict):
     help: str
 
 
+class EditView(TypedDict):
+    """A change to one cell that makes a fix last."""
+
+    origin: str
+    cell: int | None
+    before: str  # the whole cell
+    after: str
+
+
 class FixView(TypedDict):
     """A verified fix."""
 
@@ -75,6 +84,9 @@ class FixView(TypedDict):
     code: str  # the complete cell
     verified: str
     notes: list[str]  # what behaves differently afterwards, and what was not tried
+    safety: str  # `safe` or `review`
+    assumptions: list[str]
+    edits: list[EditView]
 
 
 class View(TypedDict):
