@@ -35,9 +35,9 @@ def check_all(subjects: Sequence[Subject], options: Options, progress: Progress 
     return reports
 
 
-def quick_check(subject: Subject, options: Options, budget: float, *, library_hooks: bool = False) -> Report | Deferred:
+def quick_check(subject: Subject, options: Options, budget: float) -> Report | Deferred:
     """The watcher's check: in the kernel, without a load, by harmless code only, for at most `budget` seconds."""
-    result = dispatch.quick_check(dispatch.job_for(subject, options, Names(options.namespace)), budget, library_hooks)
+    result = dispatch.quick_check(dispatch.job_for(subject, options, Names(options.namespace)), budget)
     return advise(result) if isinstance(result, Report) and result.culprits else result
 
 

@@ -38,9 +38,9 @@ def job_for(subject: Subject, options: Options, names: Names, folder: Path | Non
     return Job(subject, target, _targets.planner(target), names, folder)
 
 
-def quick_check(job: Job, budget: float, library_hooks: bool) -> Report | Deferred:
-    """The watcher's dump: in the kernel, or not at all."""
-    limits = DumpLimits(time.monotonic() + budget, Trust.LIBRARY if library_hooks else Trust.AUDITED, for_watcher=True)
+def quick_check(job: Job, budget: float) -> Report | Deferred:
+    """The watcher's dump: in the kernel, by audited code only, or not at all."""
+    limits = DumpLimits(time.monotonic() + budget, for_watcher=True)
     try:
         with closing(CheckSession(job, limits)) as session:
             return session.dump().report

@@ -90,7 +90,7 @@ class VariableChecker:
             entry.strikes = 0
         if isinstance(outcome, Report):
             return outcome
-        if outcome.why in ("user-hook", "deep") and not snapshot.available():
+        if outcome.why != "slow" and not snapshot.available():
             return self._given_up(subject, outcome)
         return None
 
@@ -109,7 +109,7 @@ class VariableChecker:
         """Go on with what was set aside, and say in how many seconds to call again.
 
         A variable waits until the kernel has been idle for twice as long as its last check took, since the next cell
-        would waste the work. With no snapshot, `patience` is the time that one variable may take in the kernel.
+        would waste the work. With no snapshot, `patience` is the time that a slow variable may take in the kernel.
         """
         if self._background is None:
             due = (name for name in self._waiting if self._rest(name) <= idle_for)
@@ -164,7 +164,7 @@ class VariableChecker:
     def _check_in_kernel(self, name: str, patience: float) -> None:
         if subject := self.subject(name):
             started = monotonic()
-            outcome = self._quick_check(subject, patience, library_hooks=True)
+            outcome = self._quick_check(subject, patience)
             report = self._given_up(subject, outcome) if isinstance(outcome, Deferred) else outcome
             self._finish(name, report, monotonic() - started)
 
@@ -174,9 +174,9 @@ class VariableChecker:
             self._table.entries[name].cost = cost
             self._table.record(name, report)
 
-    def _quick_check(self, subject: Subject, budget: float, library_hooks: bool = False) -> Report | Deferred:
+    def _quick_check(self, subject: Subject, budget: float) -> Report | Deferred:
         try:
-            return quick_check(subject, self._options, budget, library_hooks=library_hooks)
+            return quick_check(subject, self._options, budget)
         except Exception as error:  # such as a broken target; the other rows go on
             return self._unknown(subject, f"the check failed with {describe_error(error)}")
 

@@ -225,8 +225,8 @@ def test_a_variable_whose_glance_overruns_its_budget_is_spared_too(watched, monk
     watched.after("a = []", "%config PickleMagic.slice_budget = 0.001")
     quick_check, quick_looks = variable_checker.quick_check, []
 
-    def overrunning(subject, options, budget, library_hooks):
-        if not library_hooks:
+    def overrunning(subject, options, budget):
+        if budget <= 0.001:  # not the longer try that takes a snapshot's place
             quick_looks.append(subject.name)
             until = time.thread_time() + 5 * budget
             while time.thread_time() < until:
