@@ -8,6 +8,8 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from pickle_magic._errors import CheckFailed
+from pickle_magic._ids import WarningId
+from pickle_magic._wording import printable
 
 
 class Status(StrEnum):
@@ -110,14 +112,11 @@ class Culprit:
     help: str = ""  # what to do
 
 
-HazardKind = Literal["large-payload", "changed-on-arrival", "globals-left-behind", "hook-changes-object"]
-
-
 @dataclass(frozen=True)
 class Hazard:
     """A warning: something that does not stop the object from shipping, but will hurt."""
 
-    id: HazardKind
+    id: WarningId
     headline: str
     help: str = ""
     parts: tuple[tuple[str, int], ...] = ()  # for a large payload: expressions and their bytes, largest first
@@ -194,7 +193,7 @@ class Report:
     def __str__(self) -> str:
         from pickle_magic._render import text
 
-        return text.render(self)
+        return printable(text.render(self))
 
     def __repr__(self) -> str:
         return f"<Report {self.name!r} for {self.target}: {self.status}, {len(self.culprits) + self.omitted} culprits>"

@@ -1,30 +1,11 @@
-"""How counts, sizes, lists and libraries are put into words."""
+"""How counts, sizes and lists are put into words."""
 
 from __future__ import annotations
 
-import sys
+import re
 from collections.abc import Sequence
 
-_LIBRARY_NAMES = {
-    "dask": "Dask",
-    "distributed": "Dask",
-    "keras": "Keras",
-    "numpy": "NumPy",
-    "pyspark": "Spark",
-    "ray": "Ray",
-    "sklearn": "scikit-learn",
-    "sqlalchemy": "SQLAlchemy",
-    "tensorflow": "TensorFlow",
-    "torch": "PyTorch",
-}
-
-
-def library_name(module: str) -> str:
-    """What users call the library that `module` belongs to; empty for their own code and the standard library."""
-    package = module.partition(".")[0]
-    if package == "__main__" or package in sys.stdlib_module_names:
-        return ""
-    return _LIBRARY_NAMES.get(package, package)
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def count(number: int, noun: str) -> str:
@@ -64,8 +45,6 @@ def series(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
-def verdict(target: str, stage: str, name: str) -> str:
-    """The start of every failure's headline."""
-    if target == "deepcopy":
-        return f"deepcopy cannot copy {code(name)}"
-    return f"{target} cannot {'load' if stage == 'load' else 'serialize'} {code(name)}"
+def printable(text: str) -> str:
+    """Write control characters as escapes, so that the user's text cannot act on a terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

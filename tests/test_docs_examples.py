@@ -6,7 +6,6 @@ A `python` block is a cell. A `text` block right after it is what the cell shows
 import doctest
 import inspect
 import re
-import typing
 from dataclasses import fields
 from pathlib import Path
 
@@ -14,10 +13,9 @@ import pytest
 from IPython.utils.capture import capture_output
 
 import pickle_magic
-from pickle_magic import _advice
+from pickle_magic._ids import ErrorId, WarningId
 from pickle_magic._ipython.config import PickleMagic
 from pickle_magic._ipython.magics.arguments import flags
-from pickle_magic._report import HazardKind
 from support.needs import need_modules
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -65,9 +63,7 @@ def test_each_diagnostic_has_a_case_that_fails_and_a_repair_that_ships(notebook,
 
 
 def test_every_id_is_documented():
-    source = "".join(path.read_text() for path in Path(_advice.__file__).parent.glob("*.py"))
-    ids = re.findall(r'(?:Advice\(\s*|id=|if bound else )"([a-z-]+)"', source)
-    assert set(DIAGNOSTICS) == {*ids, *typing.get_args(HazardKind)}
+    assert set(DIAGNOSTICS) == {*ErrorId, *WarningId}
 
 
 def test_the_reference_names_the_whole_surface():

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pickle_magic import _wording as wording
-from pickle_magic._advice import by_fault, by_path, kinds
+from pickle_magic import _targets
+from pickle_magic._advice import by_fault, by_path, by_type
 from pickle_magic._advice.context import AdviceContext
 from pickle_magic._report import Culprit, Report
 
@@ -19,12 +19,12 @@ def advise(report: Report) -> Report:
 
 
 def _advise(culprit: Culprit, report: Report) -> Culprit:
-    context = AdviceContext(culprit, report.target)
-    kind = kinds.recognize(culprit) if culprit.stage == "dump" and culprit.fault != "too-deep" else None
+    context = AdviceContext(culprit, _targets.spec(report.target))
+    known = by_type.recognize(culprit) if culprit.stage == "dump" and culprit.fault != "too-deep" else None
     # A storage client fails for want of a class name, but the advice that helps is the advice for a client.
-    if culprit.fault == "refused" or (kind and culprit.fault != "hook-raised"):
-        advice = by_path.advise(context, kind or kinds.unfamiliar(culprit))
+    if culprit.fault == "refused" or (known and culprit.fault != "hook-raised"):
+        advice = by_path.advise(context, known or by_type.unfamiliar(culprit))
     else:
         advice = by_fault.advise(context)
-    headline = f"{wording.verdict(report.target, culprit.stage, report.name)} because {advice.reason}"
+    headline = f"{context.target.verdict(culprit.stage, report.name)} because {advice.reason}"
     return replace(culprit, id=advice.id, headline=headline, note=advice.note, help=advice.help)

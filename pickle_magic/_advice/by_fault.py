@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import re
 
-from pickle_magic._advice import kinds
+from pickle_magic import _targets
+from pickle_magic._advice import by_type
 from pickle_magic._advice.context import Advice, AdviceContext, a, sentences
+from pickle_magic._ids import ErrorId
 from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._wording import code
-
-_SHIPPING_A_MODULE = {
-    "ray": 'start Ray with `runtime_env={"py_modules": [...]}`',
-    "dask": "send the file with `client.upload_file`",
-    "spark": "send the file with `spark.sparkContext.addPyFile`",
-}
-_OWN_CLOUDPICKLE = {"ray": "ray.cloudpickle", "spark": "pyspark.cloudpickle"}
 
 
 def advise(context: AdviceContext) -> Advice:
@@ -23,24 +18,16 @@ def advise(context: AdviceContext) -> Advice:
 
 def _by_value_instead(context: AdviceContext) -> str:
     """The nearest thing to the target that sends code itself."""
-    if context.target == "spark:broadcast":
-        return "or use it in the task directly, without a broadcast"
-    if context.target.endswith("dataloader") or (
-        context.engine == "multiprocessing" and context.culprit.path[0].type_name == "DataLoader"
-    ):
-        return "or load without workers, with `num_workers=0`"
-    if context.target.endswith("process"):
-        return ""  # this is no task that another pool could run
-    return {
-        "pickle": "or save with `cloudpickle`, which stores the code itself",
-        "multiprocessing": "or run the tasks with joblib, which sends the code itself",
-    }.get(context.engine, "")
+    target = context.target
+    if target.sends_code_by_name and target.has_workers and context.culprit.path[0].type_name == "DataLoader":
+        target = _targets.spec("multiprocessing:dataloader")
+    return target.by_value_instead
 
 
 def _hook_raised(context: AdviceContext) -> Advice:
     owner = code(context.definition)
     return Advice(
-        "failing-hook",
+        ErrorId.FAILING_HOOK,
         f"the pickling hook of {owner} failed",
         "pickle calls `__reduce_ex__`, `__reduce__`, `__getnewargs__` and `__getstate__` to take an object apart",
         f"correct that method of {owner}; if it refuses on purpose, send what the object is made from",
@@ -50,20 +37,22 @@ def _hook_raised(context: AdviceContext) -> Advice:
 def _unnamed(context: AdviceContext) -> Advice:
     inner = [step.defines for step in context.culprit.inside if step.defines]
     definition = context.step.defines or (inner[-1] if inner else context.definition)
-    note = f"{context.target} sends this as a module and a name, and no name leads to it"
+    note = f"{context.target.name} sends this as a module and a name, and no name leads to it"
     if inner and not context.step.defines and context.step.type_module != "__main__":
         reason = f"{context.subject} holds {code(definition)}, which has no importable name"
-        remedy = f"create {context.name} {context.there}, and send only what it is made from"
+        remedy = f"create {context.name} {context.target.there}, and send only what it is made from"
     elif definition.endswith("<lambda>"):
         reason = f"{context.subject} is a lambda"
-        remedy = f"use a `def` {context.home}, with `functools.partial` for the values that it captures"
+        remedy = f"use a `def` {context.target.home}, with `functools.partial` for the values that it captures"
         if context.step.name == "default_factory":
-            remedy = f"use a type as the factory, such as `int` for 0 or `list` for `[]`, or a `def` {context.home}"
+            remedy = (
+                f"use a type as the factory, such as `int` for 0 or `list` for `[]`, or a `def` {context.target.home}"
+            )
     else:
         outer, _, name = definition.rpartition(".<locals>.")
         reason = f"{code(name)} is defined inside {code(outer)}" if outer else f"{code(name)} has no importable name"
-        remedy = f"define {code(name)} under that name {context.home}"
-    return Advice("no-importable-name", reason, note, sentences(remedy, _by_value_instead(context)))
+        remedy = f"define {code(name)} under that name {context.target.home}"
+    return Advice(ErrorId.NO_IMPORTABLE_NAME, reason, note, sentences(remedy, _by_value_instead(context)))
 
 
 def _stale(context: AdviceContext) -> Advice:
@@ -73,19 +62,19 @@ def _stale(context: AdviceContext) -> Advice:
         # It is not the object's class that is stale.
         name = code(sent_as[1])
         note = f"{context.name} or something in it is sent as the name {name}, as a wrapper of a function is"
-        remedy = f"send what {context.name} is made from, and create it {context.there}"
+        remedy = f"send what {context.name} is made from, and create it {context.target.there}"
     elif context.step.type_name == "function":
         note = "a decorator or a second definition has taken the name by which the function is sent"
         remedy = f"use the current {name}; if a decorator took the name, give the decorated object a name of its own"
     else:
         note = "running a cell again or reloading a module makes a new class, while old instances keep the old one"
         remedy = f"create the object again from the current {name}"
-    return Advice("stale-definition", f"the name {name} now leads to another object", note, remedy)
+    return Advice(ErrorId.STALE_DEFINITION, f"the name {name} now leads to another object", note, remedy)
 
 
 def _too_deep(context: AdviceContext) -> Advice:
     return Advice(
-        "too-deep",
+        ErrorId.TOO_DEEP,
         f"{context.subject} is nested too deeply",
         "pickle recurses for each link of a chain, although every link is fine by itself",
         "store the links in a flat list, with indexes for references; a higher recursion limit can crash Python",
@@ -94,36 +83,34 @@ def _too_deep(context: AdviceContext) -> Advice:
 
 def _missing_in_main(context: AdviceContext) -> Advice:
     name = code(context.definition)
-    made = context.culprit.created_at
+    sender, made = context.target.name, context.culprit.created_at
     here = "this script" if made and made.cell is None and made.origin.endswith(".py") else "this notebook"
-    note = f"{context.target} sends functions and classes as names, and a new process has not run {here}"
+    note = f"{sender} sends functions and classes as names, and a new process has not run {here}"
     other_way = _by_value_instead(context)
     if "lru_cache" in context.culprit.type_name:
         name = code(context.holder.defines if context.is_in_class else context.culprit.expression)
         note = f"a cached function is always sent as its name, and a new process has not run {here}"
         other_way = "or send the function without its cache"
-    elif not context.by_name:
-        note = f"{context.engine} sends this part with plain pickle, which keeps only the name of a class or function"
+    elif not context.target.sends_code_by_name:
+        note = f"{context.target.engine} sends this part with plain pickle, which keeps only the name of a class or function"
         other_way = "or store plain values, such as strings or numbers, in its place"
     remedy = f"move {name} to a `.py` file, for example with `%%writefile`, and import it from there"
     subject = "it" if context.is_variable and name == context.name else name
-    return Advice("missing-in-main", f"{subject} exists only in {here}", note, sentences(remedy, other_way))
+    return Advice(ErrorId.MISSING_IN_MAIN, f"{subject} exists only in {here}", note, sentences(remedy, other_way))
 
 
 def _missing_module(context: AdviceContext) -> Advice:
     named = re.search(r"No module named '([^']+)'", context.culprit.cause)
     module = named[1] if named else context.step.type_module
-    remedy = f"install {code(module)} where it is loaded"
-    if context.engine in _SHIPPING_A_MODULE:
-        remedy += f", or {_SHIPPING_A_MODULE[context.engine]}"
-    elif not context.by_name and context.engine != "dill":
-        remedy += f", or call {code(f'cloudpickle.register_pickle_by_value({module})')}"
-    else:
-        remedy += ", or put its folder on `PYTHONPATH` there"
-    if context.engine in _OWN_CLOUDPICKLE and not context.by_name:
-        remedy += f", or call {code(f'{_OWN_CLOUDPICKLE[context.engine]}.register_pickle_by_value({module})')}"
+    target = context.target
+    ways = [f"install {code(module)} where it is loaded", target.ships_a_module]
+    if target.cloudpickle:
+        ways.append(f"call {code(f'{target.cloudpickle}.register_pickle_by_value({module})')}")
+    elif not target.ships_a_module:
+        ways.append("put its folder on `PYTHONPATH` there")
+    remedy = ", or ".join(filter(None, ways))
     return Advice(
-        "missing-module",
+        ErrorId.MISSING_MODULE,
         f"a new process cannot import {code(module)}",
         "code from a module is sent as a name; the module itself and this process's `sys.path` stay behind",
         remedy,
@@ -133,7 +120,7 @@ def _missing_module(context: AdviceContext) -> Advice:
 def _missing_name(context: AdviceContext) -> Advice:
     name = code(context.definition)
     return Advice(
-        "missing-name",
+        ErrorId.MISSING_NAME,
         f"a fresh import of its module has no {name}",
         "the module in this process differs from its file: it was patched, or the file changed after the import",
         f"define {name} in the module's file, or reload the module and create the object again",
@@ -151,14 +138,14 @@ def _constructor_arguments(context: AdviceContext) -> Advice:
     else:
         note = "the object is rebuilt by calling its class with the arguments that `__reduce__` returns"
         remedy = f"give {owner} a `__reduce__` that returns the class and the arguments of its `__init__`"
-    return Advice("constructor-arguments", f"{owner} needs arguments that are not sent", note, remedy)
+    return Advice(ErrorId.CONSTRUCTOR_ARGUMENTS, f"{owner} needs arguments that are not sent", note, remedy)
 
 
 def _getattr(context: AdviceContext) -> Advice:
     hook = code(f"{context.definition}.__getattr__")
     recurses = context.culprit.cause.startswith("RecursionError")
     return Advice(
-        "forwarding-getattr",
+        ErrorId.FORWARDING_GETATTR,
         f"{hook} {'recurses without end' if recurses else 'answers for special names'}",
         "a load asks the new, still empty object for `__setstate__`, and that question reaches `__getattr__`",
         f"make {hook} raise `AttributeError` for names that start with `__`"
@@ -169,7 +156,7 @@ def _getattr(context: AdviceContext) -> Advice:
 def _hash_in_cycle(context: AdviceContext) -> Advice:
     owner = code(context.definition)
     return Advice(
-        "hash-in-cycle",
+        ErrorId.HASH_IN_CYCLE,
         f"{a(context.definition)} is hashed before it has its attributes",
         "in a cycle, an object goes into a set or dict while it is still empty",
         f"hold these objects in a list, or set what {owner} hashes in `__new__` and add a `__getnewargs__`",
@@ -179,7 +166,7 @@ def _hash_in_cycle(context: AdviceContext) -> Advice:
 def _items_before_state(context: AdviceContext) -> Advice:
     owner = code(context.definition)
     return Advice(
-        "items-before-state",
+        ErrorId.ITEMS_BEFORE_STATE,
         f"{owner} gets its items before its attributes",
         "a load skips `__init__` and fills a list or dict subclass first, through its own `append` or `__setitem__`",
         f"give {owner} a `__reduce__` that passes the items as state, and restore both in `__setstate__`",
@@ -188,15 +175,15 @@ def _items_before_state(context: AdviceContext) -> Advice:
 
 def _load_raised(context: AdviceContext) -> Advice:
     note = "a load runs `__setstate__`, or what `__reduce__` returned, in a process that has none of this one's state"
-    kind = kinds.recognize(context.culprit)
-    if kind and kind.why_at_load:
-        note, remedy = kind.why_at_load, f"{kind.make} {context.there}, and send only {kind.send}"
+    known = by_type.recognize(context.culprit)
+    if known and known.why_at_load:
+        note, remedy = known.why_at_load, f"{known.make} {context.target.there}, and send only {known.send}"
     elif context.step.defines or is_user_module(context.step.type_module):
         owner = code(context.definition)
-        remedy = f"make {owner} rebuild itself from the sent state alone, or create the object {context.there}"
+        remedy = f"make {owner} rebuild itself from the sent state alone, or create the object {context.target.there}"
     else:
-        remedy = f"create {context.name} {context.there}, and send only what it is made from"
-    return Advice("load-error", f"rebuilding {context.subject} raised an error", note, remedy)
+        remedy = f"create {context.name} {context.target.there}, and send only what it is made from"
+    return Advice(ErrorId.LOAD_ERROR, f"rebuilding {context.subject} raised an error", note, remedy)
 
 
 _FAULTS = {

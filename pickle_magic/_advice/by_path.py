@@ -1,38 +1,36 @@
-"""Advice for an object that the serializer refuses. The route to it decides the id, and where the repair goes."""
+"""Advice for an object that the serializer refuses. The path to it decides the id, and where the repair goes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from pickle_magic._advice.catalog import Kind
 from pickle_magic._advice.context import CAPTURES, Advice, AdviceContext, a, sentences
+from pickle_magic._ids import ErrorId
 from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._libraries.base import TypeAdvice
 from pickle_magic._wording import code
 
-_SHARED_LOCKS = {"dask": "a `distributed.Lock`", "ray": "an actor", "spark": "a service outside Spark"}
-_SHARED_QUEUES = {"dask": "a `distributed.Queue`", "ray": "a `ray.util.queue.Queue`", "spark": "an accumulator"}
 
-
-def advise(context: AdviceContext, kind: Kind) -> Advice:
-    advice = _advice_for(context)(context, kind)
+def advise(context: AdviceContext, known: TypeAdvice) -> Advice:
+    advice = _advice_for(context)(context, known)
     words = {
         "it": context.place,
         "function": context.function,
-        "there": context.there,
-        "shared_lock": _SHARED_LOCKS.get(context.engine, "a `multiprocessing.Manager().Lock()`"),
-        "shared_queue": _SHARED_QUEUES.get(context.engine, "a `multiprocessing.Manager().Queue()`"),
+        "there": context.target.there,
+        "shared_lock": context.target.shared_lock,
+        "shared_queue": context.target.shared_queue,
     }
-    own_way = (kind.in_code if context.step.kind in CAPTURES else "") or kind.instead
-    if advice.id in ("captured-submodule", "captured-annotation"):
+    own_way = (known.in_code if context.step.kind in CAPTURES else "") or known.instead
+    if advice.id in (ErrorId.CAPTURED_SUBMODULE, ErrorId.CAPTURED_ANNOTATION):
         remedy = advice.help  # these are sent by accident, so what they are does not matter
     elif own_way:
         remedy = sentences(own_way.format_map(words), _shortcut(context))
     else:
-        remedy = sentences(advice.help, kind.caveat.format_map(words), _shortcut(context))
-    return advice._replace(note=sentences(advice.note, kind.why), help=remedy)
+        remedy = sentences(advice.help, known.caveat.format_map(words), _shortcut(context))
+    return advice._replace(note=sentences(advice.note, known.why), help=remedy)
 
 
-def _advice_for(context: AdviceContext) -> Callable[[AdviceContext, Kind], Advice]:
+def _advice_for(context: AdviceContext) -> Callable[[AdviceContext, TypeAdvice], Advice]:
     if context.capture is not None and context.culprit.path[context.capture].kind == "annotation":
         return _annotation
     if context.is_in_class:
@@ -53,134 +51,137 @@ def _shortcut(context: AdviceContext) -> str:
     return ""
 
 
-def _sending(kind: Kind) -> str:
-    return f", and send only {kind.send}" if kind.send else ""
+def _sending(known: TypeAdvice) -> str:
+    return f", and send only {known.send}" if known.send else ""
 
 
-def _what(context: AdviceContext, kind: Kind) -> str:
+def _what(context: AdviceContext, known: TypeAdvice) -> str:
     """The type's name, unless nobody writes it, like `dict_keys`, or most objects of that type do serialize."""
     name = context.culprit.type_name
     obscure = "_" in name or context.step.type_module in ("builtins", "weakref")
-    return kind.noun if obscure or kind.cause else a(name)
+    return known.noun if obscure or known.cause else a(name)
 
 
-def _variable(context: AdviceContext, kind: Kind) -> Advice:
+def _variable(context: AdviceContext, known: TypeAdvice) -> Advice:
     return Advice(
-        "not-serializable", f"it is {_what(context, kind)}", "", f"{kind.make} {context.there}{_sending(kind)}"
+        ErrorId.NOT_SERIALIZABLE,
+        f"it is {_what(context, known)}",
+        "",
+        f"{known.make} {context.target.there}{_sending(known)}",
     )
 
 
-def _global(context: AdviceContext, kind: Kind) -> Advice:
+def _global(context: AdviceContext, known: TypeAdvice) -> Advice:
     name, method = context.step.name, context.holder
     in_class = method.kind == "method"
-    remedy = f"{kind.make} inside {context.function} instead of using the global{_sending(kind)}"
+    remedy = f"{known.make} inside {context.function} instead of using the global{_sending(known)}"
     if in_class and method.name not in ("__init__", "setup"):
         remedy = f"if you meant {code('self.' + name)}, write that; otherwise {remedy}"
     elif in_class and any(step.kind == "class" for step in context.culprit.path):
-        remedy += f"; create the instance {context.there} too, or it would hold the same object"
+        remedy += f"; create the instance {context.target.there} too, or it would hold the same object"
     sent, user = ("class", "its methods use") if in_class else ("function", "it uses")
     return Advice(
-        "captured-global",
+        ErrorId.CAPTURED_GLOBAL,
         f"it uses the global {code(name)}",
         f"a {sent} defined in a notebook is sent with every global that {user}",
         remedy,
     )
 
 
-def _closure(context: AdviceContext, kind: Kind) -> Advice:
+def _closure(context: AdviceContext, known: TypeAdvice) -> Advice:
     return Advice(
-        "captured-closure",
-        f"it closes over {code(context.step.name)}, {_what(context, kind)}",
+        ErrorId.CAPTURED_CLOSURE,
+        f"it closes over {code(context.step.name)}, {_what(context, known)}",
         "a nested function is sent with the variables that it takes from the function around it",
-        f"{kind.make} inside {context.function}, not around it{_sending(kind)}",
+        f"{known.make} inside {context.function}, not around it{_sending(known)}",
     )
 
 
-def _default(context: AdviceContext, kind: Kind) -> Advice:
+def _default(context: AdviceContext, known: TypeAdvice) -> Advice:
     return Advice(
-        "captured-default",
-        f"the default of {code(context.step.name)} is {_what(context, kind)}",
+        ErrorId.CAPTURED_DEFAULT,
+        f"the default of {code(context.step.name)} is {_what(context, known)}",
         "a default value is made once, when the function is defined, and is sent with it",
-        f"make the default `None`, and {kind.make} inside {context.function}",
+        f"make the default `None`, and {known.make} inside {context.function}",
     )
 
 
-def _annotation(context: AdviceContext, kind: Kind) -> Advice:
+def _annotation(context: AdviceContext, known: TypeAdvice) -> Advice:
     annotated = context.culprit.path[context.capture or -1].name
     return Advice(
-        "captured-annotation",
-        f"the annotation of {code(annotated)} holds {_what(context, kind)}",
+        ErrorId.CAPTURED_ANNOTATION,
+        f"the annotation of {code(annotated)} holds {_what(context, known)}",
         "annotations are values, and are sent with their function or class",
         "put the annotation in quotes",
     )
 
 
-def _submodule(context: AdviceContext, kind: Kind) -> Advice:
+def _submodule(context: AdviceContext, known: TypeAdvice) -> Advice:
     package = context.step.name.partition(".")[0]
     return Advice(
-        "captured-submodule",
+        ErrorId.CAPTURED_SUBMODULE,
         f"it uses the submodule {context.name}",
         "a function is sent with each submodule that it names of a global package",
         f"import {code(package)} inside {context.function}, so that it is no longer a global there",
     )
 
 
-def _class_attribute(context: AdviceContext, kind: Kind) -> Advice:
+def _class_attribute(context: AdviceContext, known: TypeAdvice) -> Advice:
     owner = code(context.holder.defines)
     return Advice(
-        "class-attribute",
-        f"the class {owner} holds {_what(context, kind)} in {code(context.step.name)}",
+        ErrorId.CLASS_ATTRIBUTE,
+        f"the class {owner} holds {_what(context, known)} in {code(context.step.name)}",
         "a class defined in a notebook is sent with everything in its body",
-        f"{kind.make} in the methods that use it, or move {owner} to a module that the worker can import",
+        f"{known.make} in the methods that use it, or move {owner} to a module that the worker can import",
     )
 
 
-def _attribute(context: AdviceContext, kind: Kind) -> Advice:
+def _attribute(context: AdviceContext, known: TypeAdvice) -> Advice:
     holder, name = context.holder, code(context.step.name)
     bound = any(step.kind == "self" and not step.library for step in context.culprit.path)
     if is_user_module(holder.type_module) and not holder.defines:
         remedy = (
             f"leave {name} out in {code(holder.type_name + '.__getstate__')}, "
-            f"and {kind.make} again in `__setstate__` or on first use"
+            f"and {known.make} again in `__setstate__` or on first use"
         )
     else:
-        remedy = _leave_behind(context, kind)
+        remedy = _leave_behind(context, known)
     return Advice(
-        "bound-method" if bound else "held-attribute",
-        f"{context.held} is {_what(context, kind)}",
+        ErrorId.BOUND_METHOD if bound else ErrorId.HELD_ATTRIBUTE,
+        f"{context.held} is {_what(context, known)}",
         "a bound method is sent with its whole instance" if bound else "an object is sent with all its attributes",
         remedy,
     )
 
 
-def _self(context: AdviceContext, kind: Kind) -> Advice:
+def _self(context: AdviceContext, known: TypeAdvice) -> Advice:
     return Advice(
-        "bound-method",
-        f"it holds a method of {_what(context, kind)}"
+        ErrorId.BOUND_METHOD,
+        f"it holds a method of {_what(context, known)}"
         if len(context.culprit.path) > 2
-        else f"it is a method of {_what(context, kind)}",
+        else f"it is a method of {_what(context, known)}",
         "a bound method is sent with its whole instance",
-        f"send a function instead, and {kind.make} inside it{_sending(kind)}",
+        f"send a function instead, and {known.make} inside it{_sending(known)}",
     )
 
 
-def _argument(context: AdviceContext, kind: Kind) -> Advice:
+def _argument(context: AdviceContext, known: TypeAdvice) -> Advice:
     return Advice(
-        "sent-argument",
-        f"the argument {context.name} is {_what(context, kind)}",
+        ErrorId.SENT_ARGUMENT,
+        f"the argument {context.name} is {_what(context, known)}",
         "arguments are serialized along with their function",
-        f"{kind.make} inside the function{_sending(kind)}",
+        f"{known.make} inside the function{_sending(known)}",
     )
 
 
-def _item(context: AdviceContext, kind: Kind) -> Advice:
-    return Advice("held-item", f"{context.held} is {_what(context, kind)}", "", _leave_behind(context, kind))
+def _item(context: AdviceContext, known: TypeAdvice) -> Advice:
+    return Advice(ErrorId.HELD_ITEM, f"{context.held} is {_what(context, known)}", "", _leave_behind(context, known))
 
 
-def _leave_behind(context: AdviceContext, kind: Kind) -> str:
+def _leave_behind(context: AdviceContext, known: TypeAdvice) -> str:
     if context.wrapper:
-        return f"{kind.make} and make {context.wrapper} {context.there}{_sending(kind)}"
-    return f"keep {context.place} out of what is sent: {kind.make} {context.there}{_sending(kind)}"
+        return f"{known.make} and make {context.wrapper} {context.target.there}{_sending(known)}"
+    return f"keep {context.place} out of what is sent: {known.make} {context.target.there}{_sending(known)}"
 
 
 _BY_STEP = {

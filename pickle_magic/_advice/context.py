@@ -5,15 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pickle_magic._ids import ErrorId
 from pickle_magic._report import Culprit, Step
+from pickle_magic._targets.description import TargetSpec
 from pickle_magic._wording import code
 
 CAPTURES = ("global", "closure", "default", "annotation", "submodule")
 
 
 class Advice(NamedTuple):
-    id: str
-    reason: str  # completes "ray cannot serialize `x` because ..."
+    id: ErrorId
+    reason: str  # completes "pickle cannot serialize `x` because ..."
     note: str
     help: str
 
@@ -21,23 +23,7 @@ class Advice(NamedTuple):
 @dataclass(frozen=True)
 class AdviceContext:
     culprit: Culprit
-    target: str
-
-    @property
-    def engine(self) -> str:
-        return self.target.partition(":")[0]
-
-    @property
-    def by_name(self) -> bool:
-        """Whether the target sends every function and class as a name, as plain pickle does."""
-        return self.engine in ("pickle", "multiprocessing") or self.target == "spark:broadcast"
-
-    @property
-    def there(self) -> str:
-        """Where the copy lives."""
-        return {"pickle": "after loading", "dill": "after loading", "deepcopy": "for each copy"}.get(
-            self.engine, "on the worker"
-        )
+    target: TargetSpec
 
     @property
     def step(self) -> Step:
@@ -47,7 +33,7 @@ class AdviceContext:
     @property
     def holder(self) -> Step:
         """The edge that leads to whatever holds the culprit."""
-        return self.culprit.path[-2:][0]
+        return self.step if self.is_variable else self.culprit.path[-2]
 
     @property
     def is_variable(self) -> bool:
@@ -88,11 +74,6 @@ class AdviceContext:
             return ""
         outer = next(step for step in reversed(self.culprit.path[:-1]) if not step.library)
         return code(outer.expression or outer.name)
-
-    @property
-    def home(self) -> str:
-        """Where a function or class must be defined for the target to find it by its name."""
-        return "at the top level of a cell" if self.target.endswith("fork") else "in an imported `.py` file"
 
     @property
     def definition(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pickle_magic._advice.context import a
+from pickle_magic._ids import ErrorId
 from pickle_magic._report import Culprit, Report, Status, Step
 
 _TYPE = re.compile(r"cannot pickle '([\w.]+)'|object of type (\w+)")
@@ -23,7 +24,7 @@ def returned(target: str, text: str) -> Report:
         type_name=type_name,
         path=(Step("variable", "result", type_name),),
         cause=cause,
-        id="return-value",
+        id=ErrorId.RETURN_VALUE,
         headline=f"{target} cannot send back the task's return value"
         + (f", which holds {a(type_name)}" if named else ""),
         note="the task arrived and ran; what it returns, or raises, is serialized for the way back",

@@ -12,6 +12,8 @@ from types import CodeType, FunctionType, GetSetDescriptorType, MemberDescriptor
 from typing import Any, TypeGuard
 
 MISSING: Any = object()
+ATOMS = frozenset({type(None), bool, int, float, str, bytes, bytearray})  # pickle writes these without a reducer
+CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
 CAUSE_LENGTH = 300
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _TYPE_FIELDS = vars(type)
@@ -127,10 +129,15 @@ def closure_values(function: FunctionType) -> Iterator[tuple[int, Any]]:
             continue
 
 
+def tidy_message(text: str) -> str:
+    """An error's text on one line, without memory addresses."""
+    return " ".join(_ADDRESS.sub("", text).split())
+
+
 def describe_error(error: BaseException) -> str:
     """`Type: message` on one line, without memory addresses and cut at CAUSE_LENGTH."""
     try:
-        message = " ".join(_ADDRESS.sub("", str(error)[: 10 * CAUSE_LENGTH]).split())
+        message = tidy_message(str(error)[: 10 * CAUSE_LENGTH])
     except Exception:
         message = ""
     if len(message) > CAUSE_LENGTH:

@@ -108,7 +108,12 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
         yield link
         context = link.__context__
         catcher = next(_frames(context.__traceback__), None) if context is not None else None
-        link = link.__cause__ if link.__cause__ is not None else None if catcher and catcher.is_users else context
+        if link.__cause__ is not None:
+            link = link.__cause__
+        elif catcher and catcher.is_users:
+            link = None
+        else:
+            link = context
 
 
 def _frames(entry: TracebackType | None) -> Iterator[Frame]:

@@ -8,6 +8,8 @@ import time
 import uuid
 from typing import TYPE_CHECKING, Protocol
 
+from pickle_magic._wording import printable
+
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
@@ -48,10 +50,10 @@ class Output:
     def _publish(self, view: Drawable) -> None:
         html = view.html()
         if html != self._shown:  # drawing again would undo the reader's folding
-            bundle = {"text/plain": view.text(), "text/html": html}
+            bundle = {"text/plain": printable(view.text()), "text/html": html}
             self._publisher.publish(bundle, transient={"display_id": self._id}, update=bool(self._shown))
             self._shown = html
 
     def _status_line(self, status: str) -> None:
         if sys.stdout.isatty():
-            print(f"\r\x1b[K{status[: shutil.get_terminal_size().columns - 1]}", end="", flush=True)
+            print(f"\r\x1b[K{printable(status)[: shutil.get_terminal_size().columns - 1]}", end="", flush=True)

@@ -1,13 +1,14 @@
-"""Turns a report into the view that text, HTML and the widget draw. `model.py` has its shape."""
+"""Turns a report into the view that text, HTML and the widget draw. `view.py` has its shape."""
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
+from pickle_magic import _targets
 from pickle_magic import _wording as wording
+from pickle_magic._inspect.static import CAUSE_LENGTH, tidy_message
 from pickle_magic._render import culprit_tree
 from pickle_magic._render.view import Diagnostic, EditView, Excerpt, FixView, SizePart, View, WarningView
 from pickle_magic._report import Culprit, Fix, Hazard, Report, Span, Status
@@ -16,7 +17,6 @@ MAX_DIAGNOSTICS = 20
 MAX_SHAPES = 10  # differing paths that the tree shows for one diagnostic
 MAX_ALIKE = 3  # paths shown of those that differ only in an index or a key
 MAX_USES = 3  # source lines for one diagnostic
-MAX_CAUSE = 300  # characters
 MAX_LINE = 110  # characters of a source line
 
 _VERBS = {"dump": "serialized", "load": "loaded"}
@@ -70,7 +70,7 @@ def headline(report: Report) -> str:
         return f"{report.target} can serialize {'and load ' if report.loaded else ''}{name}"
     if report.status is Status.UNKNOWN:
         return f"{name} was not checked for {report.target}: {report.reason}"
-    verdict = wording.verdict(report.target, report.status, report.name)
+    verdict = _targets.spec(report.target).verdict(report.status, report.name)
     total = len(report.culprits) + report.omitted
     if total > 1:
         names = wording.listing([culprit.expression for culprit in report.culprits[:3]], 3, total)
@@ -112,9 +112,9 @@ def _diagnostic(report: Report, group: Sequence[Culprit], count: int) -> Diagnos
     first, *others = group
     return Diagnostic(
         id=first.id,
-        headline=first.headline or wording.verdict(report.target, first.stage, report.name),
+        headline=first.headline or _targets.spec(report.target).verdict(first.stage, report.name),
         count=count,
-        excerpts=_excerpts(group, "copied" if report.target == "deepcopy" else _VERBS[first.stage]),
+        excerpts=_excerpts(group, "copied" if _targets.spec(report.target).only_copies else _VERBS[first.stage]),
         path=culprit_tree.one_line(first) if len(first.path) > 1 or first.inside else "",
         also=wording.listing([culprit.expression for culprit in others], len(others), count - 1),
         note=first.note,
@@ -124,8 +124,8 @@ def _diagnostic(report: Report, group: Sequence[Culprit], count: int) -> Diagnos
 
 
 def _cause(error: str) -> str:
-    text = " ".join(re.sub(r" at 0x[0-9a-fA-F]+", "", error).split())
-    return text if len(text) <= MAX_CAUSE else f"{text[:MAX_CAUSE]}... (cut at {MAX_CAUSE} characters)"
+    text = tidy_message(error)
+    return text if len(text) <= CAUSE_LENGTH else f"{text[:CAUSE_LENGTH]}... (cut at {CAUSE_LENGTH} characters)"
 
 
 def _excerpts(group: Sequence[Culprit], verb: str) -> list[Excerpt]:

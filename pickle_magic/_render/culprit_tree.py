@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Literal
 
+from pickle_magic import _catalog
 from pickle_magic import _wording as wording
 from pickle_magic._call import Call
+from pickle_magic._inspect.patterns import matches
+from pickle_magic._libraries.base import LibraryName
 from pickle_magic._render.view import TreeRow
 from pickle_magic._report import Culprit, Step
 
@@ -98,7 +102,7 @@ def _sort_of_variable(step: Step) -> str:
 
 
 def _internals(culprit: Culprit) -> str:
-    return f"{wording.library_name(culprit.path[-1].type_module) or culprit.type_name} internals"
+    return f"{_library_name(culprit.path[-1].type_module) or culprit.type_name} internals"
 
 
 def _fold(label: str, steps: Sequence[Step]) -> TreeRow:
@@ -114,3 +118,11 @@ def _blank(role: Literal["step", "fold", "more"], name: str) -> TreeRow:
     return TreeRow(
         role=role, kind="", name=name, type_name="", location="", source="", hidden=[], diagnostic=None, children=[]
     )
+
+
+def _library_name(module: str) -> str:
+    """What users call the library that `module` belongs to; empty for their own code and the standard library."""
+    package = module.partition(".")[0]
+    if package == "__main__" or package in sys.stdlib_module_names:
+        return ""
+    return next((each.name for each in _catalog.entries(LibraryName) if matches(each.packages, package)), package)

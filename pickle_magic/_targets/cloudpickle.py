@@ -1,17 +1,25 @@
 """The installed cloudpickle, read back by a new process."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-import cloudpickle
-
-from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
-
-CLOUDPICKLE = Serializer(cloudpickle.Pickler)
-
-
-def public_transport() -> Transport:
-    return Transport(CLOUDPICKLE, Worker(main="unknown"))
+from pickle_magic._libraries.rules import Audited
+from pickle_magic._targets.base import Serializer, Transport, Worker
+from pickle_magic._targets.description import Sending, TargetSpec
+from pickle_magic._targets.signs import FailureSigns, Level, dumping_in
 
 
-def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
-    return in_one_piece(value, public_transport())
+def cloudpickle_serializer() -> Serializer:
+    import cloudpickle
+
+    return Serializer(cloudpickle.Pickler)
+
+
+def _sending() -> Sending:
+    return Sending(lambda: Transport(cloudpickle_serializer(), Worker(main="unknown")))
+
+
+ENTRIES = [
+    TargetSpec("cloudpickle", _sending, position=0, cloudpickle="cloudpickle"),
+    FailureSigns(Level.SERIALIZER, dump=dumping_in("cloudpickle", "cloudpickle", "Pickler.dump", "obj")),
+    Audited("cloudpickle.*"),
+]

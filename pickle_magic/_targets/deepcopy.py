@@ -2,12 +2,13 @@
 
 import pickle
 import weakref
-from collections.abc import Callable
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from pickle_magic._inspect.static import MISSING, class_attribute, is_class
-from pickle_magic._targets.base import DumpPlan, Serializer, Transport, in_one_piece
+from pickle_magic._targets.base import Serializer, Transport
+from pickle_magic._targets.description import Sending, TargetSpec
+from pickle_magic._targets.signs import FailureSigns, Level, dumping_in
 
 _SHARED = (FunctionType, BuiltinFunctionType, CodeType, property, weakref.ref)
 
@@ -32,5 +33,14 @@ def public_transport() -> Transport:
     return Transport(Serializer(_Copier, protocol=4, audited=False), worker=None)
 
 
-def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
-    return in_one_piece(value, public_transport())
+ENTRIES = [
+    TargetSpec(
+        "deepcopy",
+        lambda: Sending(public_transport),
+        listed=False,
+        has_workers=False,
+        only_copies=True,
+        there="for each copy",
+    ),
+    FailureSigns(Level.COPY, dump=dumping_in("deepcopy", "copy", "deepcopy", "x")),
+]

@@ -1,17 +1,21 @@
 """dill with its current settings, read back by a new process."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-import dill
+from pickle_magic._targets.base import Serializer, Transport, Worker
+from pickle_magic._targets.description import Sending, TargetSpec
+from pickle_magic._targets.signs import FailureSigns, Level, dumping_in
 
-from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
 
+def _sending() -> Sending:
+    import dill
 
-def public_transport() -> Transport:
     # dill flushes files, compares dicts and imports modules as it goes.
     serializer = Serializer(dill.Pickler, int(dill.settings["protocol"]), audited=False)
-    return Transport(serializer, Worker(main="unknown", unpickler="dill"))
+    return Sending(lambda: Transport(serializer, Worker(main="unknown", unpickler="dill")))
 
 
-def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
-    return in_one_piece(value, public_transport())
+ENTRIES = [
+    TargetSpec("dill", _sending, position=7, needs="dill", install="dill", has_workers=False, there="after loading"),
+    FailureSigns(Level.SERIALIZER, dump=dumping_in("dill", "dill", "Pickler.dump", "obj")),
+]

@@ -1,13 +1,25 @@
 """Plain pickle, read back by a new process."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
-
-
-def public_transport() -> Transport:
-    return Transport(Serializer(), Worker(main="unknown"))
+from pickle_magic._targets.base import Serializer, Transport, Worker
+from pickle_magic._targets.description import Sending, TargetSpec
+from pickle_magic._targets.signs import FailureSigns, Level, dumping_in
 
 
-def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
-    return in_one_piece(value, public_transport())
+def _sending() -> Sending:
+    return Sending(lambda: Transport(Serializer(), Worker(main="unknown")))
+
+
+ENTRIES = [
+    TargetSpec(
+        "pickle",
+        _sending,
+        position=1,
+        sends_code_by_name=True,
+        has_workers=False,
+        there="after loading",
+        by_value_instead="or save with `cloudpickle`, which stores the code itself",
+    ),
+    FailureSigns(Level.SERIALIZER, dump=dumping_in("pickle", "pickle", "_Pickler.dump", "obj")),
+]

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import pytest
 
-from pickle_magic import Culprit, Step
-from pickle_magic._advice.catalog import CATALOG
+from pickle_magic import Culprit, Step, _catalog
 from pickle_magic._advice.context import a
+from pickle_magic._libraries.base import TypeAdvice
 from pickle_magic._report import Fault, StepKind
 from support import engines
 from support.needs import need_modules
@@ -192,7 +192,7 @@ def test_every_fault_route_and_kind_gives_well_formed_advice():
             path = (Step("variable", "f", "function", defines="f"), Step(kind, "{x}", "Thing"))
             for fault in typing.get_args(Fault):
                 yield Culprit("{x}", "Thing", path, "Error: no", fault=fault)
-            for entry in CATALOG:
+            for entry in _catalog.entries(TypeAdvice):
                 yield Culprit("{x}", "Thing", path, entry.cause, lineage=(entry.types.split()[0].replace("*", "a"),))
 
     for target in ("ray", "pickle", "spark:broadcast", "deepcopy"):

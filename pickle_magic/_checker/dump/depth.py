@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from pickle_magic._checker.dump.picklers import ATOMS
-from pickle_magic._checker.dump.tracing import CONTAINERS, TracingDump
-from pickle_magic._inspect.static import MISSING
+from pickle_magic._checker.dump.result import DumpResult
+from pickle_magic._inspect.static import ATOMS, CONTAINERS, MISSING
 
 _ENOUGH_DEPTH = 20_000
 _REPEATS = 20
 
 
-def head_of_chain(root: object, dump: TracingDump) -> object:
+def head_of_chain(root: object, dump: DumpResult) -> object:
     """The first of the objects whose type keeps coming back on the serializer's deepest way down."""
     path = _deepest_path(root, dump)
     counts = Counter(id(type(value)) for value in path)
@@ -32,7 +31,7 @@ def _head_of_containers(chain: list[object]) -> object:
     return next((value for value, shape in zip(chain, shapes, strict=True) if counts[shape] >= _REPEATS), chain[0])
 
 
-def _deepest_path(root: object, dump: TracingDump) -> list[object]:
+def _deepest_path(root: object, dump: DumpResult) -> list[object]:
     seen: dict[int, object] = {id(root): root}  # it keeps temporary objects alive, and so their ids apart
     path: list[object] = [root]
     pending: list[Iterator[object]] = [iter(dump.parts(root))]

@@ -10,10 +10,9 @@ from functools import cache
 from typing import IO, Any
 
 from pickle_magic._checker.limits import DumpLimits
-from pickle_magic._inspect.static import MISSING
+from pickle_magic._inspect.static import ATOMS, MISSING
 from pickle_magic._targets.base import Serializer
 
-ATOMS = frozenset({type(None), bool, int, float, str, bytes, bytearray})
 LARGEST_PAYLOAD = 2**30
 _SMALL_NEST = 20_000
 _BYTES_A_NUMBER = 16

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from pickle_magic._checker.dump import by_name, rules
-from pickle_magic._checker.dump.rules.model import Rule
+from pickle_magic import _catalog
+from pickle_magic._checker.dump import by_name
 from pickle_magic._checker.dump.trust import (
     NO_HOOK,
+    REDUCTION_HOOKS,
     Hook,
     Trust,
     hook_of,
@@ -19,7 +20,18 @@ from pickle_magic._checker.dump.trust import (
     interceptor_of,
     least_trusted,
 )
-from pickle_magic._inspect.static import dict_descriptor, instance_dict, is_built_in, is_class
+from pickle_magic._inspect.patterns import matches
+from pickle_magic._inspect.static import (
+    class_dict,
+    dict_descriptor,
+    home_module,
+    instance_dict,
+    is_built_in,
+    is_class,
+    lineage,
+    mro,
+)
+from pickle_magic._libraries.rules import ClassRule, ReducerRule, Rule
 from pickle_magic._targets.base import Serializer
 
 SERIALIZERS_OWN_CODE = Hook(Trust.LIBRARY, "the serializer's own code")
@@ -42,6 +54,20 @@ def unless_overridden(kind: type, reducer: Callable[[Any], Any]) -> Callable[[An
     return lambda value: reducer(value) if read(value).keys().isdisjoint(_INSTANCE_HOOKS) else None
 
 
+def _rule_for(kind: type, reducer: object) -> Rule | None:
+    """The rule for instances of `kind`, given the reducer that the pickler has for them, if any."""
+    if type(reducer) is FunctionType:
+        name = f"{home_module(reducer)}.{reducer.__name__}"
+        return next((each.rule for each in _catalog.entries(ReducerRule) if matches(each.reducers, name)), None)
+    if reducer is None and (known := _catalog.entries_for(ClassRule, kind)):
+        for base, name in zip(mro(kind), lineage(kind), strict=True):
+            if matches(known[0].types, name):
+                return known[0].rule
+            if any(hook in class_dict(base) for hook in REDUCTION_HOOKS):
+                break
+    return None
+
+
 class ReducerLookup:
     """For one dump: a class may change between two."""
 
@@ -54,7 +80,7 @@ class ReducerLookup:
     def of(self, kind: type) -> TypeReducer:
         if kind not in self._reducers:
             reducer = self._table.get(kind)
-            self._reducers[kind] = TypeReducer(self._hook(kind, reducer), reducer, rules.find(kind, reducer))
+            self._reducers[kind] = TypeReducer(self._hook(kind, reducer), reducer, _rule_for(kind, reducer))
         return self._reducers[kind]
 
     def hook_for(self, value: Any) -> Hook:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,7 +9,9 @@ from enum import IntEnum
 from functools import cache, partial
 from types import FunctionType, MemberDescriptorType, MethodType, WrapperDescriptorType
 
+from pickle_magic import _catalog
 from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import (
     MISSING,
     class_attribute,
@@ -21,6 +22,7 @@ from pickle_magic._inspect.static import (
     is_built_in,
     mro,
 )
+from pickle_magic._libraries.rules import Audited
 
 
 class Trust(IntEnum):
@@ -44,42 +46,13 @@ REDUCTION_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_
 _CYTHON_FUNCTIONS = frozenset({"cython_function_or_method", "fused_cython_function"})
 _PROXIES = frozenset({"ProxyType", "CallableProxyType"})
 
-_AUDITED_PACKAGES = frozenset(
-    """abc array builtins cloudpickle collections contextvars copyreg csv ctypes dataclasses datetime dateutil decimal
-    enum fractions functools inspect io ipaddress logging mmap numpy operator os pandas pathlib posix pytz random re
-    select socket sqlite3 statistics struct thread time types typing uuid weakref zoneinfo""".split()  # noqa: SIM905
-)
-_AUDITED_MODULES = (
-    "_asyncio.",
-    "joblib.externals.loky.backend.reduction.",
-    "multiprocessing.process.",
-    "multiprocessing.queues.",
-    "multiprocessing.reduction.",
-    "multiprocessing.sharedctypes.",
-    "multiprocessing.synchronize.",
-    "polars.dataframe.frame.",
-    "polars.series.series.",
-    "pyarrow.lib.",
-    "pyspark.cloudpickle.",
-    "ray.cloudpickle.",
-    "scipy.sparse.",
-    "sklearn.base.",
-    "sklearn.tree.",
-    "torch._tensor.",
-    "torch.nn.modules.module.",
-    "torch.nn.parameter.",
-    "torch.optim.optimizer.",
-    "torch.serialization.",
-    "torch.storage.",
-)
-
 
 def least_trusted(hooks: Iterable[Hook]) -> Hook:
     return max(hooks, key=lambda hook: hook.trust, default=NO_HOOK)
 
 
 def _remembered(classify: Callable[[type], Hook]) -> Callable[[type], Hook]:
-    """Any other class may gain a hook between two checks."""
+    """Cache the answers for built-in classes. Any other class may gain a hook between two checks."""
     for_built_in = cache(classify)
     return lambda kind: for_built_in(kind) if is_built_in(kind) else classify(kind)
 
@@ -97,7 +70,7 @@ def hook_of(kind: type) -> Hook:
     helpers = ["__iter__", "items"] if issubclass(kind, (list, dict, set, frozenset, tuple, deque)) else []
     # A hook may look up any attribute, and an empty slot is looked up like a missing one.
     if any(hook.trust for hook in hooks) or any(class_dict(base).get("__slots__") for base in mro(kind)):
-        helpers += ["__getattr__", "__torch_function__"]
+        helpers += ["__getattr__", *_audit().intercepts]
     hooks += [hook for name in helpers if (hook := _lookup(kind, name)).trust > Trust.AUDITED]
     hooks += [_lookup(kind, name) for name in _shadowed_slots(kind)]
     return least_trusted([*hooks, interceptor_of(kind)])
@@ -134,7 +107,7 @@ def _lookup(kind: type, name: str) -> Hook:
             break
         found = hook_of_function(member, base)
         trust = found.trust
-        is_plain_slot = type(member) is WrapperDescriptorType and found.module.startswith(("torch.", "polars."))
+        is_plain_slot = type(member) is WrapperDescriptorType and matches(_audit().compiled, found.module)
         if is_plain_slot or class_name(base) in _CYTHON_FUNCTIONS:
             trust = Trust.AUDITED
         return Hook(trust, f"`{class_name(base)}.{name}`", found.module)
@@ -155,13 +128,15 @@ def _shadowed_slots(kind: type) -> list[str]:
 def _trust_in(module: str) -> Trust:
     if is_user_module(module):
         return Trust.USER
-    package = module.partition(".")[0]
-    if package == "itertools":  # 3.12 and 3.13 warn when these are pickled
-        return Trust.LIBRARY if (3, 12) <= sys.version_info < (3, 14) else Trust.AUDITED
-    if (
-        package.lstrip("_") in _AUDITED_PACKAGES
-        or module == "torch"  # sizes, dtypes and devices
-        or f"{module}.".startswith(_AUDITED_MODULES)
-    ):
-        return Trust.AUDITED
-    return Trust.LIBRARY
+    return Trust.AUDITED if matches(_audit().modules, module) else Trust.LIBRARY
+
+
+@cache
+def _audit() -> Audited:
+    """All the libraries' audits as one."""
+    audits = _catalog.entries(Audited)
+    return Audited(
+        " ".join(audit.modules for audit in audits),
+        " ".join(audit.compiled for audit in audits),
+        tuple(name for audit in audits for name in audit.intercepts),
+    )

@@ -8,33 +8,21 @@ from __future__ import annotations
 
 import heapq
 import itertools
-import sys
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import Enum, auto
 from types import FunctionType
 
-from pickle_magic._checker.dump.tracing import CONTAINERS, FailurePoint
+from pickle_magic._checker.dump.result import FailurePoint
 from pickle_magic._checker.explain.attribute_origin import AttributeOrigins, attribute_origins
 from pickle_magic._checker.explain.edges import Edge, Edges
 from pickle_magic._checker.explain.graph import Node
+from pickle_magic._checker.explain.origin_rules import Origin, origin_of
 from pickle_magic._inspect.ownership import is_users
-from pickle_magic._inspect.static import class_module, is_class, is_module, lineage, package_of
+from pickle_magic._inspect.static import CONTAINERS, is_module, package_of
 
-# Types that have no internals: whatever they hold, someone else put there.
-_OPEN_PACKAGES = frozenset({"builtins", "collections", "itertools", "operator", "typing", "types"})
-_OPEN_TYPES = frozenset({"functools.partial", "functools.partialmethod", "argparse.Namespace", "dataclasses.Field"})
-_OPEN_DATA = frozenset({"ndarray", "void", "NDFrame", "Index", "ExtensionArray"})
 _PLUMBING = frozenset({"_thread", "_io", "io", "socket", "ssl", "threading", "weakref"})
 _DETOUR = 3  # how much longer a library's own edge counts, when choosing the path to show
-
-
-class Origin(Enum):
-    HELD = auto()  # an item, or anything in the user's own object
-    PASSED = auto()  # an argument of the library's constructor, kept as it came
-    ADDED = auto()  # an attribute that the library's class knows nothing of
-    INTERNAL = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,38 +56,8 @@ class Blame:
         if type(edge.holder.value) in CONTAINERS:
             return Origin.HELD
         if edge not in self._edge_origins:
-            self._edge_origins[edge] = self._classify(edge)
+            self._edge_origins[edge] = origin_of(edge, self._origins_of)
         return self._edge_origins[edge]
-
-    def _classify(self, edge: Edge) -> Origin:
-        holder, child = edge.holder.value, edge.child.value
-        if edge.holder.dump is None:  # an engine's wrapper
-            return Origin.HELD
-        if is_class(holder) and edge.kind == "attribute" and edge.name.startswith("_"):
-            # A library's metaclass keeps its own records on the user's class.
-            is_library = not is_users(holder) or edge.name in self._origins_of(holder).by_library
-            return Origin.INTERNAL if is_library else Origin.HELD
-        if type(holder) is FunctionType or is_class(holder):
-            return Origin.HELD if is_users(holder) else Origin.INTERNAL
-        if edge.kind in ("item", "key", "member") or _is_open(type(holder)):
-            return Origin.HELD
-        if type(child) in CONTAINERS and issubclass(type(holder), (list, dict)):
-            return Origin.HELD  # a library's list or dict may keep its items in an attribute
-        if edge.kind != "attribute":
-            return Origin.HELD if is_users(holder) else Origin.INTERNAL
-        origins = self._origins_of(type(holder))
-        is_private = edge.name.startswith("_")
-        if edge.name in origins.by_user or (is_users(holder) and edge.name not in origins.by_library):
-            return Origin.HELD
-        if is_private:
-            return Origin.INTERNAL
-        if edge.name not in origins.by_library:
-            return Origin.ADDED if origins.parameters or origins.kept else Origin.HELD
-        if edge.name in origins.parameters and type(child) in CONTAINERS:
-            return Origin.HELD
-        # A file or a lock that a library keeps is most often one that it made, whatever its constructor accepts.
-        is_resource = package_of(child) in sys.stdlib_module_names and not _is_open(type(child))
-        return Origin.PASSED if edge.name in origins.kept and not is_resource else Origin.INTERNAL
 
     def _origins_of(self, kind: type) -> AttributeOrigins:
         if id(kind) not in self._origins:
@@ -228,10 +186,3 @@ def _is_user_data(edge: Edge, keeper: str | None) -> bool:
     is_by_name = type(edge.holder.value) is dict and edge.kind == "item" and edge.name[2:-2].isidentifier()
     is_data = type(child) not in CONTAINERS and not callable(child) and not is_module(child)
     return is_by_name and is_data and package_of(child) != keeper and package_of(child) not in _PLUMBING
-
-
-def _is_open(kind: type) -> bool:
-    package = class_module(kind).partition(".")[0]
-    if package in ("numpy", "pandas"):
-        return any(name.rpartition(".")[2] in _OPEN_DATA for name in lineage(kind))
-    return package in _OPEN_PACKAGES or lineage(kind)[0] in _OPEN_TYPES

@@ -6,12 +6,13 @@ from collections import Counter
 from dataclasses import replace
 from types import FunctionType
 
-from pickle_magic._checker.dump.tracing import CONTAINERS
-from pickle_magic._checker.explain.blame import Blame, Finding, Origin
+from pickle_magic._checker.explain.blame import Blame, Finding
 from pickle_magic._checker.explain.edges import Edge, Edges
 from pickle_magic._checker.explain.expressions import ExpressionWriter
+from pickle_magic._checker.explain.origin_rules import Origin
 from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.static import (
+    CONTAINERS,
     class_module,
     class_name,
     class_qualname,

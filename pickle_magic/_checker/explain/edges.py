@@ -9,13 +9,14 @@ from itertools import islice
 from types import CellType
 from typing import NamedTuple
 
-from pickle_magic._checker.dump.picklers import ATOMS
-from pickle_magic._checker.dump.tracing import CONTAINERS
+from pickle_magic import _catalog
 from pickle_magic._checker.explain.graph import Graph, Node, is_slice
-from pickle_magic._checker.explain.references import Access, Reference, references
+from pickle_magic._checker.explain.references import references
+from pickle_magic._inspect.access import Access, Reference
 from pickle_magic._inspect.names import Names
 from pickle_magic._inspect.ownership import is_users
-from pickle_magic._inspect.static import class_module, is_class, is_module, lineage, package_of
+from pickle_magic._inspect.static import ATOMS, CONTAINERS, class_module, is_class, is_module, package_of
+from pickle_magic._libraries.base import NamedParts
 from pickle_magic._report import StepKind
 from pickle_magic._targets.base import DumpUnit
 
@@ -59,8 +60,8 @@ class Edges:
             return []
         node.dump.limits.check_time()
         known = references(node.value, lambda value: id(value) in self._ids, self.names)
-        is_frame = any(name.startswith("pandas.") for name in lineage(type(node.value)))
-        return self._resolve(node, known, ("pandas", "numpy") if is_frame else ())
+        wiring = [package for parts in _catalog.entries_for(NamedParts, type(node.value)) for package in parts.wiring]
+        return self._resolve(node, known, wiring)
 
     def _resolve(
         self, holder: Node, known: Iterable[Reference], packages: Collection[str], payload: object = None
@@ -68,8 +69,7 @@ class Edges:
         """Follow the serializer's edges from `holder`, through wiring, until each meets a known reference."""
         by_id: dict[int, list[Reference]] = {}
         for reference in known:
-            if not (packages and reference.name in ("_mgr", "_flags")):
-                by_id.setdefault(id(reference.value), []).append(reference)
+            by_id.setdefault(id(reference.value), []).append(reference)
         edges: list[Edge] = []
         seen = {holder}
         pending = [(child, "") for child in reversed(holder.children)]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from pickle_magic._checker.dump.tracing import FailurePoint, TracingDump
+from pickle_magic._checker.dump.result import DumpResult, FailurePoint
 from pickle_magic._checker.explain.blame import Blame
 from pickle_magic._checker.explain.culprits import Describer
 from pickle_magic._checker.explain.edges import Edges
@@ -24,19 +24,19 @@ class Explanation:
     blames_stand_in: bool = False  # a load failed, but only where a stand-in had taken the place of real data
 
 
-def dumps_in(dump: TracingDump) -> Iterator[TracingDump]:
+def dumps_in(dump: DumpResult) -> Iterator[DumpResult]:
     yield dump
     yield from dump.nested.values()
 
 
-def known_failures(dump: TracingDump, unit: DumpUnit) -> dict[TracingDump, dict[int, FailurePoint]]:
+def known_failures(dump: DumpResult, unit: DumpUnit) -> dict[DumpResult, dict[int, FailurePoint]]:
     """The failure points that need no load: the dump's, and names in a `__main__` that the worker surely lacks."""
     certain = unit.transport.worker is not None and unit.transport.worker.main == "empty"
     return {part: {**(part.main_names if certain else {}), **part.failures} for part in dumps_in(dump)}
 
 
 def explain(
-    subject: Subject, unit: DumpUnit, dump: TracingDump, names: Names, loaded: Sequence[FailurePoint] = ()
+    subject: Subject, unit: DumpUnit, dump: DumpResult, names: Names, loaded: Sequence[FailurePoint] = ()
 ) -> Explanation:
     """`loaded` holds the failures of the load, in the order in which they happened."""
     failures = known_failures(dump, unit)
@@ -53,10 +53,10 @@ def explain(
 
 
 def expressions(
-    subject: Subject, unit: DumpUnit, dump: TracingDump, names: Names, values: Iterable[object]
+    subject: Subject, unit: DumpUnit, dump: DumpResult, names: Names, values: Iterable[object]
 ) -> list[str]:
     """How the user would name each of these objects; for one that is a library's own, the object that holds it."""
-    failures: dict[TracingDump, dict[int, FailurePoint]] = {part: {} for part in dumps_in(dump)}
+    failures: dict[DumpResult, dict[int, FailurePoint]] = {part: {} for part in dumps_in(dump)}
     found = []
     for value in values:
         failures[dump] = {id(value): FailurePoint(value, "refused", "")}
@@ -68,7 +68,7 @@ def expressions(
 
 @contextmanager
 def _graph(
-    unit: DumpUnit, dump: TracingDump, failures: dict[TracingDump, dict[int, FailurePoint]], marked: Iterable[object]
+    unit: DumpUnit, dump: DumpResult, failures: dict[DumpResult, dict[int, FailurePoint]], marked: Iterable[object]
 ) -> Iterator[Graph]:
     graph = Graph(unit.value, dump, failures, list(marked))
     try:
@@ -98,7 +98,7 @@ def _drop_consequences(graph: Graph, doubtful: Sequence[FailurePoint]) -> bool:
     return blames_stand_in
 
 
-def _is_stand_in(value: object, dump: TracingDump | None) -> bool:
+def _is_stand_in(value: object, dump: DumpResult | None) -> bool:
     return dump is not None and id(value) in dump.stand_ins
 
 
@@ -108,8 +108,9 @@ def merged(explanations: Iterable[Explanation]) -> Explanation:
     culprits: dict[str, Culprit] = {}
     for explanation in explanations:
         for culprit in explanation.culprits:
-            if culprit.expression not in culprits or culprit.stage < culprits[culprit.expression].stage:
+            known = culprits.get(culprit.expression)
+            if known is None or (known.stage, culprit.stage) == ("load", "dump"):
                 culprits[culprit.expression] = culprit
         blames_stand_in = total.blames_stand_in or explanation.blames_stand_in
         total = Explanation((), total.omitted + explanation.omitted, blames_stand_in)
-    return replace(total, culprits=tuple(sorted(culprits.values(), key=lambda culprit: culprit.stage)))
+    return replace(total, culprits=tuple(sorted(culprits.values(), key=lambda culprit: culprit.stage == "load")))

@@ -11,9 +11,10 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import compress
 from typing import Any
 
-from pickle_magic._checker.dump.picklers import ATOMS, is_plain_data
+from pickle_magic._checker.dump.picklers import is_plain_data
+from pickle_magic._checker.dump.result import DumpResult, FailurePoint
 from pickle_magic._checker.dump.run_hook import Items
-from pickle_magic._checker.dump.tracing import CONTAINERS, FailurePoint, TracingDump
+from pickle_magic._inspect.static import ATOMS, CONTAINERS
 
 _SIZED = CONTAINERS | {Items}
 _LARGE = 128
@@ -27,7 +28,7 @@ class Node:
 
     __slots__ = ("children", "dump", "failure", "parents", "value")
 
-    def __init__(self, value: object, dump: TracingDump | None, failure: FailurePoint | None = None) -> None:
+    def __init__(self, value: object, dump: DumpResult | None, failure: FailurePoint | None = None) -> None:
         self.value: Any = value
         self.dump = dump
         self.failure = failure
@@ -53,8 +54,8 @@ class Graph:
     def __init__(
         self,
         root: object,
-        dump: TracingDump,
-        failures: Mapping[TracingDump, Mapping[int, FailurePoint]],
+        dump: DumpResult,
+        failures: Mapping[DumpResult, Mapping[int, FailurePoint]],
         marked: Collection[object] = (),
     ) -> None:
         self._leaves = failures
@@ -89,7 +90,7 @@ class Graph:
             node.children = [child for child in node.children if child in failing]
         return failing
 
-    def _node(self, value: object, dump: TracingDump) -> Node:
+    def _node(self, value: object, dump: DumpResult) -> Node:
         key = (id(dump), id(value))
         node = self._nodes.get(key)
         if node is None:
@@ -109,7 +110,7 @@ class Graph:
                 node.children.append(child)
                 child.parents.append(node)
 
-    def _parts(self, value: object, dump: TracingDump) -> Iterable[object]:
+    def _parts(self, value: object, dump: DumpResult) -> Iterable[object]:
         if type(value) is _Slice:
             items = value.take()
             return () if self._only_numbers(items) else _skim(items, dump, self._wanted_types)
@@ -150,7 +151,7 @@ def ancestors(nodes: Iterable[Node], known: set[Node] | None = None) -> set[Node
     return found
 
 
-def _skim(level: list[Any], dump: TracingDump, wanted: set[type]) -> Iterable[object]:
+def _skim(level: list[Any], dump: DumpResult, wanted: set[type]) -> Iterable[object]:
     """What the items reach that is neither an atom nor transparent, or that lies too deep to be worth following."""
     transparent, routine = (_SIZED | dump.plain) - wanted, dump.routine - wanted
     found: dict[int, object] = {}

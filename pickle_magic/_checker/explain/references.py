@@ -9,11 +9,13 @@ import contextlib
 import gc
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
+from pickle_magic import _catalog
+from pickle_magic._inspect.access import Access, Reference, Wanted, dotted, subscript_of
 from pickle_magic._inspect.names import Names, is_name
 from pickle_magic._inspect.static import (
     MISSING,
@@ -25,43 +27,11 @@ from pickle_magic._inspect.static import (
     instance_dict,
     is_class,
     is_module,
-    lineage,
     mro,
 )
-from pickle_magic._report import StepKind
+from pickle_magic._libraries.base import NamedParts
 
-Wanted = Callable[[object], bool]
-_LONGEST_KEY = 60
 _METHODS = (FunctionType, property, classmethod, staticmethod)
-_TORCH_REGISTRIES = ("_modules", "_parameters", "_buffers")
-_TORCH_SEQUENCES = {"torch.nn.modules.container.Sequential", "torch.nn.modules.container.ModuleList"}
-
-
-class Access(NamedTuple):
-    """Source to put around the holder's expression, or to use in its place if `absolute`."""
-
-    after: str
-    before: str = ""
-    absolute: bool = False
-
-    def of(self, holder: str | None) -> str | None:
-        if self.absolute:
-            return self.after
-        return None if holder is None else f"{self.before}{holder}{self.after}"
-
-    def then(self, inner: Access) -> Access:
-        if inner.absolute:
-            return inner
-        if self.absolute:
-            return Access(f"{inner.before}{self.after}{inner.after}", absolute=True)
-        return Access(self.after + inner.after, inner.before + self.before)
-
-
-class Reference(NamedTuple):
-    value: object
-    kind: StepKind | None  # None for an edge that is not worth a step
-    name: str
-    access: Access | None
 
 
 def references(holder: Any, wanted: Wanted, names: Names) -> Iterator[Reference]:
@@ -74,26 +44,14 @@ def references(holder: Any, wanted: Wanted, names: Names) -> Iterator[Reference]
         found.append(_of_class(holder))
     elif kind not in (list, tuple, dict, set, frozenset):
         found.append([Reference(kind, "class", class_name(kind), Access(")", "type("))])
-        found += [_of_wrapper(holder), _of_data(holder, wanted), _attributes(holder)]
+        known = _catalog.entries_for(NamedParts, kind)
+        hidden = {name for parts in known for name in parts.hides}
+        found += [
+            _of_wrapper(holder),
+            *(parts.references(holder, wanted) for parts in known),
+            _attributes(holder, hidden),
+        ]
     return (reference for group in found for reference in group if wanted(reference.value))
-
-
-def _dotted(value: object, kind: StepKind, name: str, attribute: str = "") -> Reference:
-    return Reference(value, kind, name, Access(f".{attribute or name}"))
-
-
-def _subscript(key: object) -> str | None:
-    """`[key]`, if the key is short and can be written as a literal."""
-    parts = key if type(key) is tuple else (key,)
-    if len(parts) > 4 or not all(_is_literal(part) for part in parts):
-        return None
-    return f"[{key!r}]" if len(repr(key)) <= _LONGEST_KEY else None
-
-
-def _is_literal(key: Any) -> bool:
-    if type(key) in (int, float):
-        return bool(abs(key) < 1e30)  # false for infinity and NaN too
-    return key is None or type(key) is bool or (type(key) in (str, bytes) and len(key) <= _LONGEST_KEY)
 
 
 def _items(holder: Any, wanted: Wanted) -> Iterator[Reference]:
@@ -109,7 +67,7 @@ def _items(holder: Any, wanted: Wanted) -> Iterator[Reference]:
             if wanted(key):
                 yield Reference(key, "key", "", Access(f"))[{position}]", "list(dict.keys("))
             if wanted(value):
-                subscript = _subscript(key)
+                subscript = subscript_of(key)
                 by_position = Access(f"))[{position}]", "list(dict.values(")
                 access = Access(subscript) if subscript and usual else by_position
                 yield Reference(value, "item", subscript or f"[<{class_name(type(key))}>]", access)
@@ -121,21 +79,19 @@ def _items(holder: Any, wanted: Wanted) -> Iterator[Reference]:
         if base in (set, frozenset):
             yield Reference(value, "member", "", Access(f")[{position}]", "list("))
         elif type(fields) is tuple and position < len(fields) and is_name(fields[position]):
-            yield _dotted(value, "attribute", fields[position])
+            yield dotted(value, "attribute", fields[position])
         else:
             through_base = Access(f", {position})", f"{base.__name__}.__getitem__(")
             access = Access(f"[{position}]") if usual or base is deque else through_base
             yield Reference(value, "item", f"[{position}]", access)
 
 
-def _attributes(holder: object) -> Iterator[Reference]:
+def _attributes(holder: object, hidden: set[str]) -> Iterator[Reference]:
     kind = type(holder)
     attributes = dict(instance_dict(holder))
-    if "torch.nn.modules.module.Module" in lineage(kind):
-        yield from _of_torch_module(kind, {name: attributes.pop(name, {}) for name in _TORCH_REGISTRIES})
     intercepted = type(class_attribute(kind, "__getattribute__")) is FunctionType
     for name, value in attributes.items():
-        if type(name) is str:
+        if type(name) is str and name not in hidden:
             shadowed = class_attribute(type(class_attribute(kind, name)), "__set__") is not MISSING
             usual = is_name(name) and not shadowed and not intercepted
             yield Reference(value, "attribute", name, Access(f".{name}") if usual else _in_vars(name))
@@ -144,23 +100,11 @@ def _attributes(holder: object) -> Iterator[Reference]:
             is_slot = type(member) is MemberDescriptorType and name not in ("__dict__", "__globals__", "__closure__")
             if is_slot and class_attribute(kind, name) is member:
                 with contextlib.suppress(AttributeError):
-                    yield _dotted(member.__get__(holder), "attribute", name)
+                    yield dotted(member.__get__(holder), "attribute", name)
 
 
 def _in_vars(name: str) -> Access:
     return Access(f")[{name!r}]", "vars(")
-
-
-def _of_torch_module(kind: type, registries: dict[str, Any]) -> Iterator[Reference]:
-    is_sequence = not _TORCH_SEQUENCES.isdisjoint(lineage(kind))
-    for registry, members in registries.items():
-        for position, (name, value) in enumerate(members.items() if issubclass(type(members), dict) else ()):
-            if is_name(name) and class_attribute(kind, name) is MISSING:
-                yield _dotted(value, "attribute", name)
-            elif is_sequence and registry == "_modules":
-                yield Reference(value, "item", f"[{position}]", Access(f"[{position}]"))
-            else:
-                yield Reference(value, "item", f"[{name!r}]", Access(f".{registry}[{name!r}]"))
 
 
 def _of_function(function: FunctionType, names: Names) -> Iterator[Reference]:
@@ -176,15 +120,15 @@ def _of_function(function: FunctionType, names: Names) -> Iterator[Reference]:
             access = Access(f".__globals__[{name!r}]")
         captured.append(Reference(scope[name], "global", name, access))
     for position, value in closure_values(function):
-        captured.append(_dotted(value, "closure", code.co_freevars[position], f"__closure__[{position}].cell_contents"))
+        captured.append(dotted(value, "closure", code.co_freevars[position], f"__closure__[{position}].cell_contents"))
     yield from captured
     defaults = function.__defaults__ or ()
     parameters = ["", *code.co_varnames[: code.co_argcount]]
     for position, value in enumerate(defaults):
         name = parameters[max(position - len(defaults), -len(parameters))]
-        yield _dotted(value, "default", name, f"__defaults__[{position}]")
+        yield dotted(value, "default", name, f"__defaults__[{position}]")
     for name, value in (function.__kwdefaults__ or {}).items():
-        yield _dotted(value, "default", name, f"__kwdefaults__[{name!r}]")
+        yield dotted(value, "default", name, f"__kwdefaults__[{name!r}]")
     # Since 3.14 annotations are evaluated when first read, which is for the serializer to do.
     if getattr(function, "__annotate__", None) is None or not _is_importable(function):
         with contextlib.suppress(Exception):
@@ -200,7 +144,7 @@ def _is_importable(function: FunctionType) -> bool:
 
 def _annotations(annotations: dict[str, object]) -> Iterator[Reference]:
     for name, value in annotations.items():
-        yield _dotted(value, "annotation", name, f"__annotations__[{name!r}]")
+        yield dotted(value, "annotation", name, f"__annotations__[{name!r}]")
 
 
 def _submodules(package: Reference, used: set[str]) -> Iterator[Reference]:
@@ -227,7 +171,7 @@ def _of_class(cls: type) -> Iterator[Reference]:
             access = Access(f".{name}") if as_it_is and is_name(name) else _in_vars(name)
             yield Reference(value, "method" if type(value) in _METHODS else "attribute", name, access)
     for position, base in enumerate(vars(type)["__bases__"].__get__(cls)):
-        yield _dotted(base, "base", class_name(base), f"__bases__[{position}]")
+        yield dotted(base, "base", class_name(base), f"__bases__[{position}]")
     yield Reference(type(cls), "metaclass", class_name(type(cls)), Access(")", "type("))
 
 
@@ -235,65 +179,24 @@ def _of_wrapper(holder: Any) -> Iterator[Reference]:
     """Built-in types that keep what they wrap outside any `__dict__`."""
     kind = type(holder)
     if kind in (MethodType, BuiltinMethodType):
-        yield _dotted(holder.__self__, "self", "", "__self__")
+        yield dotted(holder.__self__, "self", "", "__self__")
     if kind in (MethodType, classmethod, staticmethod):
-        yield _dotted(holder.__func__, "function", "", "__func__")
+        yield dotted(holder.__func__, "function", "", "__func__")
     if kind is property:
-        yield from (_dotted(getattr(holder, part), "function", "", part) for part in ("fget", "fset", "fdel"))
+        yield from (dotted(getattr(holder, part), "function", "", part) for part in ("fget", "fset", "fdel"))
     if issubclass(kind, partial):
-        yield _dotted(partial.func.__get__(holder), "function", "", "func")
+        yield dotted(partial.func.__get__(holder), "function", "", "func")
         for position, value in enumerate(partial.args.__get__(holder)):
-            yield _dotted(value, "argument", str(position + 1), f"args[{position}]")
+            yield dotted(value, "argument", str(position + 1), f"args[{position}]")
         for name, value in partial.keywords.__get__(holder).items():
-            yield _dotted(value, "argument", name, f"keywords[{name!r}]")
+            yield dotted(value, "argument", name, f"keywords[{name!r}]")
     if issubclass(kind, BaseException):
-        yield _dotted(vars(BaseException)["args"].__get__(holder), "attribute", "args")
+        yield dotted(vars(BaseException)["args"].__get__(holder), "attribute", "args")
     if kind is type(vars(type)):
         for key, value in holder.items() if _is_view_of_dict(holder) else ():
-            if subscript := _subscript(key):
+            if subscript := subscript_of(key):
                 yield Reference(value, "item", subscript, Access(subscript))
 
 
 def _is_view_of_dict(proxy: object) -> bool:
     return type(gc.get_referents(proxy)[0]) in (dict, defaultdict)
-
-
-def _of_data(holder: Any, wanted: Wanted) -> Iterator[Reference]:
-    """The cells of object arrays and frames."""
-    kinds = {name.partition(".")[0] + "." + name.rpartition(".")[2] for name in lineage(type(holder))}
-    if "numpy.ndarray" in kinds:
-        for index, value in _cells(holder, wanted):
-            subscript = f"[{', '.join(map(str, index)) or '()'}]"
-            yield Reference(value, "item", subscript, Access(subscript))
-    if not kinds.isdisjoint({"pandas.Series", "pandas.DataFrame"}):
-        attributes = instance_dict(holder)
-        yield _dotted(attributes.get("_attrs"), "attribute", "attrs")
-        with contextlib.suppress(AttributeError, KeyError):  # without cells, the frame itself is blamed
-            yield from _frame_cells(attributes["_mgr"], wanted, by_label=not attributes.get("_attrs"))
-
-
-def _cells(array: Any, wanted: Wanted) -> Iterator[tuple[tuple[int, ...], object]]:
-    numpy = sys.modules["numpy"]
-    if not issubclass(type(array), numpy.ndarray) or (view := numpy.ndarray.view(array, numpy.ndarray)).dtype != object:
-        return
-    for position, value in enumerate(view.flat):
-        if wanted(value):
-            yield tuple(map(int, numpy.unravel_index(position, view.shape))) if view.ndim else (), value
-
-
-def _frame_cells(manager: Any, wanted: Wanted, by_label: bool) -> Iterator[Reference]:
-    """Taking a column by its label copies the frame's `attrs`, which fails if they hold a culprit."""
-    *columns, rows = manager.axes
-    for name, axis in zip(("index", "columns"), (rows, *columns), strict=False):
-        for (position,), value in _cells(getattr(axis, "_data", None), wanted) if axis.dtype == object else ():
-            yield _dotted(value, "key", "", f"{name}[{position}]")
-    for block in manager.blocks:
-        for index, value in _cells(block.values, wanted):
-            cell = f".iat[{index[-1]}]"
-            if columns:
-                column = int(block.mgr_locs.as_array[index[0]])
-                label = columns[0][column]
-                is_unique = type(label) is str and columns[0].nlevels == 1 and columns[0].is_unique
-                subscript = _subscript(label) if by_label and is_unique else None
-                cell = subscript + cell if subscript else f".iat[{index[-1]}, {column}]"
-            yield Reference(value, "item", cell, Access(cell))

@@ -10,10 +10,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from pickle_magic import _log
 from pickle_magic._checker.dump import depth
 from pickle_magic._checker.dump.picklers import LARGEST_PAYLOAD
+from pickle_magic._checker.dump.result import DumpResult, FailurePoint
 from pickle_magic._checker.dump.run_hook import HookRunner
-from pickle_magic._checker.dump.tracing import FailurePoint, TracingDump
+from pickle_magic._checker.dump.tracing import TracingDump
 from pickle_magic._checker.dump.trust import Hook, Trust
 from pickle_magic._checker.explain.explanation import Explanation, dumps_in, explain, known_failures, merged
 from pickle_magic._checker.limits import Deferred, DumpLimits, NeedsSnapshot, NoVerdict
@@ -53,7 +55,7 @@ class Dumped:
 @dataclass(eq=False)
 class _Sent:
     unit: DumpUnit
-    dump: TracingDump
+    dump: DumpResult
     explanation: Explanation
     payload: Payload | None = None
 
@@ -66,7 +68,7 @@ class CheckSession:
         self._limits = limits
         self._hooks = HookRunner(limits)
         self._sent: list[_Sent] = []
-        self._files: dict[TracingDump, str] = {}
+        self._files: dict[DumpResult, str] = {}
         self._notes: list[str] = []
         self._cleanup = contextlib.ExitStack()
         self._report = job.report(Status.UNKNOWN)
@@ -79,6 +81,7 @@ class CheckSession:
         except NoVerdict as undecided:
             return Dumped(self._job.report(Status.UNKNOWN, str(undecided)))
         except Exception as error:
+            _log.caught("dumping")
             return Dumped(self._job.report(Status.UNKNOWN, f"the check itself failed: {describe_error(error)}"))
         finally:
             if not self._limits.channel:
@@ -117,8 +120,8 @@ class CheckSession:
                 self._report = replace(self._report, status=Status.LOAD, error=certain.cause)
         if self._job.folder and self._report.ok and any(dump.sink.size > LARGEST_PAYLOAD for dump in dumps):
             reason = "it dumps, but the load was skipped: without its arrays the payload is still over 1 GiB"
-            return Dumped(self._finished(status=Status.UNKNOWN, reason=reason))
-        return Dumped(self._finished(), tuple(sent.payload for sent in self._sent if sent.payload))
+            return Dumped(self._finished(replace(self._report, status=Status.UNKNOWN, reason=reason)))
+        return Dumped(self._finished(self._report), tuple(sent.payload for sent in self._sent if sent.payload))
 
     def conclude(self, results: Sequence[Loaded], deadline: float) -> Report:
         """The final report, given how the load of each payload went."""
@@ -141,17 +144,20 @@ class CheckSession:
             undecided = "it needs the large data or live handles that the load test leaves out"
             error = ""
         if not self._report.ok:
-            self._notes += [f"the load test did not finish, so there may be more culprits: {undecided}"] * bool(
-                undecided
-            )
-            return self._finished(loaded=self._report.status is Status.LOAD and not undecided)
+            if undecided:
+                self._notes.append(f"the load test did not finish, so there may be more culprits: {undecided}")
+            return self._finished(replace(self._report, loaded=self._report.status is Status.LOAD and not undecided))
         if error:
-            return self._finished(status=Status.LOAD, error=error, loaded=True)
+            return self._finished(replace(self._report, status=Status.LOAD, error=error, loaded=True))
         if undecided:
-            return self._finished(status=Status.UNKNOWN, reason=f"it dumps, but its load was not tested: {undecided}")
+            return self._finished(
+                replace(
+                    self._report, status=Status.UNKNOWN, reason=f"it dumps, but its load was not tested: {undecided}"
+                )
+            )
         if any(part.stand_ins for sent in loaded for part in dumps_in(sent.dump)):
             self._notes.append("the load test used blanks in place of large data and live handles")
-        return self._finished(loaded=True)
+        return self._finished(replace(self._report, loaded=True))
 
     @property
     def changed_objects(self) -> bool:
@@ -160,9 +166,9 @@ class CheckSession:
     def close(self) -> None:
         self._cleanup.close()
 
-    def _finished(self, **changes: object) -> Report:
+    def _finished(self, report: Report) -> Report:
         explanation = merged(sent.explanation for sent in self._sent)
-        report = replace(self._report, notes=tuple(dict.fromkeys(self._notes)), **changes)  # type: ignore[arg-type]
+        report = replace(report, notes=tuple(dict.fromkeys(self._notes)))
         if report.status in (Status.OK, Status.UNKNOWN):
             return report
         return replace(report, culprits=explanation.culprits, omitted=explanation.omitted)
@@ -174,15 +180,16 @@ class CheckSession:
         except NoVerdict as undecided:
             self._notes.append(f"the explanation is not complete: {undecided}")
         except Exception as error:
+            _log.caught("explaining a failure")
             self._notes.append(f"the explanation is not complete: {describe_error(error)}")
         return None
 
-    def _trace(self, unit: DumpUnit) -> TracingDump:
+    def _trace(self, unit: DumpUnit) -> DumpResult:
         transport = unit.transport
         keep = self._job.folder is not None and transport.worker is not None
         attempt = partial(self._attempt, unit.value, keep=keep, watch_main=transport.choose is not None)
         chosen = transport.choose(unit.value, attempt) if transport.choose else attempt(transport.serializer)
-        assert isinstance(chosen, TracingDump)
+        assert isinstance(chosen, DumpResult)
         dump, chains = chosen, list[FailurePoint]()
         error = dump.error
         while dump.depth_error:
@@ -211,24 +218,23 @@ class CheckSession:
         keep: bool = False,
         watch_main: bool = False,
         skip: Sequence[FailurePoint] = (),
-    ) -> TracingDump:
+    ) -> DumpResult:
         with contextlib.ExitStack() as stack:
             path = ""
             if keep and self._job.folder:
                 path = str(self._job.folder / f"payload-{os.urandom(8).hex()}")
                 self._cleanup.callback(Path(path).unlink, missing_ok=True)
-            dump = TracingDump(
-                serializer, self._hooks, stack.enter_context(open(path, "wb")) if path else None, watch_main
-            )
+            file = stack.enter_context(open(path, "wb")) if path else None
+            dump = DumpResult(serializer, self._limits, file, watch_main)
             self._cleanup.callback(dump.close)
             self._files[dump] = path
-            dump.run(value, skip)
+            TracingDump(dump, self._hooks).run(value, skip)
         return dump
 
     def _measure(self, serializer: Serializer, value: object) -> int:
         return self._attempt(value, replace(serializer, split_non_pickle=None)).size
 
-    def _payload(self, unit: DumpUnit, dump: TracingDump) -> Payload | None:
+    def _payload(self, unit: DumpUnit, dump: DumpResult) -> Payload | None:
         path, worker = self._files[dump], unit.transport.worker
         if not path or worker is None or not dump.loadable or dump.sink.size > LARGEST_PAYLOAD:
             return None

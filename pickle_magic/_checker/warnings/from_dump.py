@@ -9,14 +9,16 @@ from dataclasses import replace
 from itertools import islice
 from types import FunctionType, MethodType
 
+from pickle_magic._checker.dump.result import DumpResult
 from pickle_magic._checker.dump.run_hook import HookChange
-from pickle_magic._checker.dump.tracing import CONTAINERS, TracingDump
 from pickle_magic._checker.explain.explanation import expressions
 from pickle_magic._checker.explain.expressions import ExpressionWriter
-from pickle_magic._checker.explain.references import Access, references
+from pickle_magic._checker.explain.references import references
+from pickle_magic._ids import WarningId
+from pickle_magic._inspect.access import Access
 from pickle_magic._inspect.names import Names
 from pickle_magic._inspect.ownership import is_users
-from pickle_magic._inspect.static import global_names, lineage
+from pickle_magic._inspect.static import CONTAINERS, global_names, lineage
 from pickle_magic._report import Hazard
 from pickle_magic._request import Subject
 from pickle_magic._targets.base import DumpUnit
@@ -31,7 +33,7 @@ def of_changes(changes: list[HookChange]) -> list[Hazard]:
     """One for each hook that changes its own object."""
     return [
         Hazard(
-            "hook-changes-object",
+            WarningId.HOOK_CHANGES_OBJECT,
             f"{change.hook} {change.what} the live object, each time that it is pickled",
             "work on a copy, as in `state = self.__dict__.copy()`; the engine runs this on the original",
         )
@@ -39,7 +41,7 @@ def of_changes(changes: list[HookChange]) -> list[Hazard]:
     ]
 
 
-def of_arrival(subject: Subject, unit: DumpUnit, dump: TracingDump, names: Names) -> list[Hazard]:
+def of_arrival(subject: Subject, unit: DumpUnit, dump: DumpResult, names: Names) -> list[Hazard]:
     """What the rules noted, and the globals that a function leaves behind."""
     noted = dump.hazards[:_MOST_OF_A_KIND]
     named = expressions(subject, unit, dump, names, (value for value, _ in noted))
@@ -50,7 +52,7 @@ def of_arrival(subject: Subject, unit: DumpUnit, dump: TracingDump, names: Names
     return hazards + list(islice(_left_behind(dump), _MOST_OF_A_KIND) if dump.follows_saves else ())
 
 
-def _left_behind(dump: TracingDump) -> Iterator[Hazard]:
+def _left_behind(dump: DumpResult) -> Iterator[Hazard]:
     """By default dill sends a notebook function with a mere reference to the worker's own `__main__`."""
     for function in dump.numbered().values():
         if type(function) is not FunctionType or function.__globals__.get("__name__") != "__main__":
@@ -63,7 +65,7 @@ def _left_behind(dump: TracingDump) -> Iterator[Hazard]:
                 listed = ", ".join(f"`{name}`" for name in needed[:_MOST_OF_A_KIND])
                 more = f" and {len(needed) - _MOST_OF_A_KIND} more" if len(needed) > _MOST_OF_A_KIND else ""
                 yield Hazard(
-                    "globals-left-behind",
+                    WarningId.GLOBALS_LEFT_BEHIND,
                     f"`{function.__qualname__}` is sent without its globals {listed}{more}, "
                     "so calling it in a new process raises NameError",
                     "set `dill.settings['recurse'] = True` and check again, or pass them as arguments",
@@ -71,7 +73,7 @@ def _left_behind(dump: TracingDump) -> Iterator[Hazard]:
 
 
 def of_size(
-    subject: Subject, unit: DumpUnit, dump: TracingDump, names: Names, measure: Callable[[object], int]
+    subject: Subject, unit: DumpUnit, dump: DumpResult, names: Names, measure: Callable[[object], int]
 ) -> list[Hazard]:
     """A payload over the engine's limit, with what makes it large. `measure` gives an object's serialized size."""
     limit = next((limit for limit in unit.transport.size_limits if dump.size > limit.size), None)
@@ -82,7 +84,7 @@ def of_size(
     sizes = sorted(((name, measure(value)) for name, value in captured), key=lambda part: -part[1])
     parts = tuple(part for part in sizes[:_MOST_OF_A_KIND] if part[1] >= _NOTABLE_SHARE * dump.size)
     headline = f"`{subject.name}` serializes to {dump.size / 1e6:,.1f} MB, and {limit.effect}"
-    return [Hazard("large-payload", headline, limit.remedy, parts)]
+    return [Hazard(WarningId.LARGE_PAYLOAD, headline, limit.remedy, parts)]
 
 
 def _captured(subject: Subject, unit: DumpUnit, names: Names, visited: set[int]) -> Iterator[tuple[str, object]]:

@@ -7,25 +7,25 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING
 
+from pickle_magic import _targets
 from pickle_magic._advice.return_value import returned
 from pickle_magic._call import Call
 from pickle_magic._check import check_all
 from pickle_magic._inspect.static import is_class
 from pickle_magic._ipython.failures import suspects
-from pickle_magic._ipython.failures.recognize import CellFailure, says_so
+from pickle_magic._ipython.failures.recognize import says_so, task_names
 from pickle_magic._ipython.output import Output
 from pickle_magic._ipython.variables import Variables
 from pickle_magic._render.overview import Overview, leading
 from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
 from pickle_magic._source import Locator
+from pickle_magic._targets.signs import CellFailure
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from pickle_magic._ipython.config import PickleMagic
-
-_RAY_TASK = re.compile(r"ray::([^\W\d]\w*)")
 
 
 def explain(failure: CellFailure, cell: str, shell: InteractiveShell, config: PickleMagic) -> None:
@@ -43,10 +43,7 @@ class _Inquiry:
         self._frames = frames = failure.trace.users_frames
         variables = Variables(shell, config).all()
         self._in_statement = suspects.in_statement(frames)
-        # Ray's error names the task, which an earlier cell may have sent.
-        python = "\n".join(
-            [shell.input_transformer_manager.transform_cell(cell), *_RAY_TASK.findall(failure.trace.text)]
-        )
+        python = "\n".join([shell.input_transformer_manager.transform_cell(cell), *task_names(failure.trace)])
         self._in_cell = suspects.in_cell(python, frames, variables)
         # A global name comes first, since the user can go on to check that.
         self._known = [
@@ -86,7 +83,7 @@ class _Inquiry:
         fresh = list({id(each.value): each for each in subjects if id(each.value) not in self._checked}.values())
         self._checked.update(id(subject.value) for subject in fresh)
         wanted = {Status.LOAD} if self._failure.stage == "load" else {Status.DUMP}
-        if self._failure.target == "deepcopy":
+        if _targets.spec(self._failure.target).only_copies:
             wanted.add(Status.LOAD)
         return [report for report in check_all(fresh, self._options) if report.status in wanted] if fresh else []
 

@@ -6,28 +6,14 @@ import ast
 from collections.abc import Iterator, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
 
+from pickle_magic import _targets
 from pickle_magic._call import Call
-from pickle_magic._inspect.static import MISSING, class_name, lineage
+from pickle_magic._inspect.static import MISSING, class_name
 from pickle_magic._inspect.trace import Frame
 from pickle_magic._ipython.touched import mentioned
 from pickle_magic._request import Subject
 
 MAX_SUSPECTS = 30
-
-# These do the sending. They do not pickle, but that is not why the cell failed.
-_SENDERS = (
-    "multiprocessing.pool.",
-    "multiprocessing.context.",
-    "concurrent.futures.",
-    "joblib.",
-    "distributed.client.",
-    "distributed.deploy.",
-    "pyspark.",
-    "ray.ObjectRef",
-    "ray._raylet.",
-    "ray.tune.result_grid.",
-)
-_PLANS = ("PipelinedRDD", "UserDefinedFunction")  # Spark's, but they hold the user's function
 
 
 def in_statement(frames: Sequence[Frame]) -> list[Subject]:
@@ -113,4 +99,4 @@ def _suspects(pairs: Iterator[tuple[str, object]]) -> list[Subject]:
 def _is_sender(value: object) -> bool:
     if (type(value) is list or type(value) is tuple) and value:
         value = value[0]  # as in a list of futures
-    return lineage(type(value))[0].startswith(_SENDERS) and class_name(type(value)) not in _PLANS
+    return _targets.is_sender(value)

@@ -145,6 +145,6 @@ def _interruptible() -> Iterator[None]:
 
 def _without_traceback(error: Error, message: str) -> Error:
     """The report is on the page already, and our frames would tell the user nothing."""
-    lines = [f"{type(error).__name__}: {message}"]
+    lines = [f"{type(error).__name__}: {wording.printable(message)}"]
     vars(error)["_render_traceback_"] = lines.copy
     return error

@@ -7,15 +7,15 @@ from types import FunctionType
 import joblib
 
 from pickle_magic._inspect.static import home_module, instance_dict
-from pickle_magic._targets import multiprocessing
 from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, Transport, Worker, in_one_piece
-from pickle_magic._targets.cloudpickle import CLOUDPICKLE
+from pickle_magic._targets.cloudpickle import cloudpickle_serializer
+from pickle_magic._targets.multiprocessing import plan as multiprocessing
 
 _WORKER = Worker(inherits_path=True)
 
 
 def public_transport() -> Transport:
-    return Transport(CLOUDPICKLE, _WORKER)
+    return Transport(cloudpickle_serializer(), _WORKER)
 
 
 def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:

@@ -5,7 +5,8 @@ from types import FunctionType
 
 from pyspark import cloudpickle
 
-from pickle_magic._inspect.static import home_module, instance_dict, lineage
+from pickle_magic._inspect.patterns import has_type
+from pickle_magic._inspect.static import home_module, instance_dict
 from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, SizeLimit, Transport, in_one_piece
 
 _MESSAGE = SizeLimit(
@@ -28,7 +29,7 @@ def plan(value: object, role: str, before_engine_code: Callable[[str], None]) ->
     if role == "broadcast":
         return in_one_piece(value, Transport(Serializer()))
     code = Transport(public_transport().serializer, size_limits=(_MESSAGE, _COMMAND))
-    if any(name.startswith("pyspark.") and name.endswith(".RDD") for name in lineage(type(value))):
+    if has_type(value, "pyspark.*.RDD"):
         function = instance_dict(value).get("func")
         if function is None:
             return DumpPlan((), notes=("this RDD applies no Python function, so nothing is pickled",))
@@ -38,7 +39,7 @@ def plan(value: object, role: str, before_engine_code: Callable[[str], None]) ->
 
 
 def _udf_function(value: object) -> Part | None:
-    is_udf = type(value) is FunctionType or "pyspark.sql.udf.UserDefinedFunction" in lineage(type(value))
+    is_udf = type(value) is FunctionType or has_type(value, "pyspark.sql.udf.UserDefinedFunction")
     if is_udf and home_module(value).startswith("pyspark.sql.") and "func" in instance_dict(value):
         return Part(instance_dict(value)["func"], ".func")
     return None

@@ -9,7 +9,8 @@ import ray
 import ray.cloudpickle
 
 from pickle_magic._call import Call
-from pickle_magic._inspect.static import class_dict, closure_values, home_module, is_class, lineage
+from pickle_magic._inspect.patterns import has_type
+from pickle_magic._inspect.static import class_dict, closure_values, home_module, is_class
 from pickle_magic._targets import deepcopy
 from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, SizeLimit, Transport, call_parts
 
@@ -33,17 +34,16 @@ def plan(value: object, role: str, before_engine_code: Callable[[str], None]) ->
 
 
 def _units(value: Any, as_code: bool) -> Iterator[DumpUnit]:
-    kinds = lineage(type(value))
-    if "ray.remote_function.RemoteFunction" in kinds:
+    if has_type(value, "ray.remote_function.RemoteFunction"):
         yield DumpUnit.of(Part(value._function, "._function"), _code_transport())
-    elif "ray.actor.ActorClass" in kinds:
+    elif has_type(value, "ray.actor.ActorClass"):
         shipped = value.__ray_metadata__.modified_class
         own = Part(shipped.__ray_actor_class__, ".__ray_metadata__.modified_class.__ray_actor_class__")
         yield DumpUnit(shipped, _code_transport(), (own,), wiring=("ray",))
-    elif kinds[0].startswith("ray.") and kinds[0].endswith((".FuncWrapper", ".ActorOptionWrapper")):
+    elif has_type(value, "ray.*.FuncWrapper ray.*.ActorOptionWrapper"):
         cells = _cells(class_dict(type(value))["remote"], ".remote")
         yield from _within(cells.get("func_cls") or cells["actor_cls"])
-    elif "ray.tune.tuner.Tuner" in kinds:
+    elif has_type(value, "ray.tune.tuner.Tuner"):
         tuner = value._local_tuner
         trainable = Part(tuner.converted_trainable, "._local_tuner.converted_trainable", "function", "trainable")
         yield from _within(trainable)

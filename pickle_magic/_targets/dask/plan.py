@@ -13,6 +13,7 @@ from distributed.protocol import dask_serialize
 from distributed.protocol import pickle as dask_pickle
 
 from pickle_magic._call import Call
+from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import lineage, package_of
 from pickle_magic._targets.base import (
     Attempt,
@@ -25,7 +26,7 @@ from pickle_magic._targets.base import (
     Worker,
     in_one_piece,
 )
-from pickle_magic._targets.cloudpickle import CLOUDPICKLE
+from pickle_magic._targets.cloudpickle import cloudpickle_serializer
 
 _WORKER = Worker(inherits_path=True)
 _SMALL_PICKLE = 1000  # below this, Dask dumps a frame or an array that mentions `__main__` again with cloudpickle
@@ -33,14 +34,14 @@ _MOST_SCATTERED = 1000
 
 
 def public_transport() -> Transport:
-    return Transport(CLOUDPICKLE, _WORKER)
+    return Transport(cloudpickle_serializer(), _WORKER)
 
 
 def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
     registered = Serializer(dask_pickle._DaskPickler, claims=_is_registered)
     choose = partial(_choose, registered, dask_pickle._always_use_pickle_for)
-    data = Transport(CLOUDPICKLE, _WORKER, choose=choose)
-    graph = Transport(CLOUDPICKLE, _WORKER, (_graph_limit(),), choose)
+    data = Transport(cloudpickle_serializer(), _WORKER, choose=choose)
+    graph = Transport(cloudpickle_serializer(), _WORKER, (_graph_limit(),), choose)
     if role == "scatter":
         return _scattered(value, data)
     if _delayed_value(value) or type(value) is Call or (callable(value) and package_of(value) != "dask"):
@@ -64,7 +65,7 @@ def _choose(
     needs_code = by_name.mentions_main or (by_value and getattr(inspect.getmodule(value), "__name__", "") in by_value)
     if not by_name.refused and (not needs_code or (by_name.size >= _SMALL_PICKLE and is_bulk(value))):
         return by_name
-    last = attempt(CLOUDPICKLE)
+    last = attempt(cloudpickle_serializer())
     # Once these are mended Dask's own serializers take the rest, so what only cloudpickle refuses is innocent.
     if by_name.refused and not needs_code and set(by_name.refused) < set(last.refused):
         return by_name
@@ -89,7 +90,7 @@ def _graph_limit() -> SizeLimit:
 
 
 def _delayed_value(value: object) -> Part | None:
-    if "dask.delayed.DelayedLeaf" in lineage(type(value)):
+    if has_type(value, "dask.delayed.DelayedLeaf"):
         return Part(object.__getattribute__(value, "_obj"), "._obj")
     return None
 

@@ -1,0 +1,75 @@
+"""What a library's rule may ask of the dump that it is part of."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from typing import IO, Any, Protocol
+
+from pickle_magic._checker.dump.result import DumpResult
+from pickle_magic._checker.dump.trust import Hook, Trust
+from pickle_magic._libraries.rules import Reduction
+from pickle_magic._libraries.stand_ins import StandIn
+from pickle_magic._report import Hazard
+from pickle_magic._targets.base import Serializer
+
+PLACEHOLDER = (StandIn, ())
+_SMALL_DATA = 2**12  # below this, data is always dumped as it is
+
+
+class _Tracer(Protocol):
+    result: DumpResult
+
+    def real(self, value: Any) -> Any: ...
+
+    def dump_apart(self, holder: object, value: object, by: Serializer, file: IO[bytes] | None) -> DumpResult: ...
+
+
+class RuleContext:
+    """The `Dump` of `_libraries/rules.py`, which says what each method does."""
+
+    def __init__(self, tracer: _Tracer) -> None:
+        self._tracer, self._result = tracer, tracer.result
+
+    def before_library_code(self, label: str) -> None:
+        self._result.limits.admit(Hook(Trust.LIBRARY, label))
+
+    def before_slow_step(self) -> None:
+        if self._result.limits.for_watcher:
+            self._result.limits.run_out_of_time()
+
+    def check_time(self) -> None:
+        self._result.limits.check_time()
+
+    def real(self, value: object) -> Any:
+        return self._tracer.real(value)
+
+    def leaves_out(self, value: object, size: int) -> bool:
+        if size <= _SMALL_DATA:
+            return False
+        if size <= self._result.data_left:
+            self._result.data_left -= size
+            return False
+        self.stand_in(value, size)
+        return True
+
+    def stand_in(self, value: object, size: int = 0) -> Reduction:
+        self._result.stand_ins[id(value)] = value
+        self._result.size += size
+        return PLACEHOLDER
+
+    def warn(self, value: object, hazard: Hazard) -> None:
+        self._result.hazards.append((value, hazard))
+
+    def dump_object_array(self, array: object) -> Reduction | None:
+        result = self._result
+        if result.serializer.object_arrays is None:
+            return None
+        file = io.BytesIO() if result.sink.file else None
+        nested = self._tracer.dump_apart(array, array, result.serializer.object_arrays, file)
+        result.error = result.error or nested.error
+        result.unchecked = result.unchecked or nested.unchecked
+        result.hazards += nested.hazards
+        if file is None or nested.error:
+            return self.stand_in(array, nested.size)
+        return pickle.loads, (file.getvalue(),)

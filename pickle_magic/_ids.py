@@ -1,0 +1,41 @@
+"""The stable names of the kinds of failure and of warning. Each has an entry in docs/diagnostics.md."""
+
+from enum import StrEnum
+
+
+class _Id(StrEnum):
+    __repr__ = str.__repr__  # to callers, an id is a plain string
+
+
+class ErrorId(_Id):
+    NOT_SERIALIZABLE = "not-serializable"
+    CAPTURED_GLOBAL = "captured-global"
+    CAPTURED_CLOSURE = "captured-closure"
+    CAPTURED_DEFAULT = "captured-default"
+    CAPTURED_ANNOTATION = "captured-annotation"
+    CAPTURED_SUBMODULE = "captured-submodule"
+    CLASS_ATTRIBUTE = "class-attribute"
+    HELD_ATTRIBUTE = "held-attribute"
+    HELD_ITEM = "held-item"
+    BOUND_METHOD = "bound-method"
+    SENT_ARGUMENT = "sent-argument"
+    FAILING_HOOK = "failing-hook"
+    NO_IMPORTABLE_NAME = "no-importable-name"
+    STALE_DEFINITION = "stale-definition"
+    TOO_DEEP = "too-deep"
+    MISSING_IN_MAIN = "missing-in-main"
+    MISSING_MODULE = "missing-module"
+    MISSING_NAME = "missing-name"
+    CONSTRUCTOR_ARGUMENTS = "constructor-arguments"
+    FORWARDING_GETATTR = "forwarding-getattr"
+    HASH_IN_CYCLE = "hash-in-cycle"
+    ITEMS_BEFORE_STATE = "items-before-state"
+    LOAD_ERROR = "load-error"
+    RETURN_VALUE = "return-value"
+
+
+class WarningId(_Id):
+    LARGE_PAYLOAD = "large-payload"
+    CHANGED_ON_ARRIVAL = "changed-on-arrival"
+    GLOBALS_LEFT_BEHIND = "globals-left-behind"
+    HOOK_CHANGES_OBJECT = "hook-changes-object"

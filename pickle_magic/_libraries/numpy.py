@@ -1,0 +1,81 @@
+"""NumPy: the reducers of its arrays copy the data inside one call that nothing can interrupt."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from pickle_magic._inspect.access import Access, Reference, Wanted
+from pickle_magic._libraries.base import LibraryName, NamedParts, PlainHolder
+from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Reduction
+
+_MOST_OBJECTS = 20_000_000
+_MOST_OBJECTS_FOR_WATCHER = 100_000
+
+
+def numpy_array(array: Any, dump: Dump) -> Reduction | None:
+    view = _as_ndarray(array)
+    if view.dtype.hasobject:
+        if view.size > _MOST_OBJECTS_FOR_WATCHER:
+            dump.before_slow_step()
+        if view.size > _MOST_OBJECTS:  # a broadcast view can stand for more than the machine holds
+            dump.before_library_code("a listing of a very large object array")
+        return dump.dump_object_array(array) if type(array).__module__ == "numpy" else None
+    if not dump.leaves_out(array, view.nbytes):
+        return None
+    return blank_array, (type(array), view.shape, view.dtype)
+
+
+def masked_array(array: Any, dump: Dump) -> Reduction | None:
+    view = _as_ndarray(array)
+    # The mask is always sent in full, one byte for each field of each element.
+    mask_size = view.size * sys.modules["numpy.ma"].make_mask_descr(view.dtype).itemsize
+    if view.dtype.hasobject or not dump.leaves_out(array, view.nbytes + mask_size):
+        return None
+    return blank_masked_array, (type(array), view.shape, view.dtype, array._fill_value)
+
+
+def _as_ndarray(array: Any) -> Any:
+    """A view without the subclass, whose properties may do anything."""
+    ndarray = sys.modules["numpy"].ndarray
+    return array if type(array) is ndarray else ndarray.view(array, ndarray)
+
+
+def blank_array(cls: type, shape: tuple[int, ...], dtype: Any) -> Any:
+    numpy = importlib.import_module("numpy")
+    try:
+        return numpy.ndarray.__new__(cls, shape, dtype, numpy.zeros(shape, dtype))
+    except MemoryError:
+        return numpy.ndarray.__new__(cls, shape, dtype, bytearray(dtype.itemsize), 0, (0,) * len(shape))
+
+
+def blank_masked_array(cls: type, shape: tuple[int, ...], dtype: Any, fill_value: object) -> Any:
+    numpy = importlib.import_module("numpy")
+    return numpy.ma.MaskedArray.__new__(cls, blank_array(numpy.ndarray, shape, dtype), fill_value=fill_value)
+
+
+def object_cells(array: Any, wanted: Wanted) -> Iterator[tuple[tuple[int, ...], object]]:
+    numpy = sys.modules["numpy"]
+    if not issubclass(type(array), numpy.ndarray) or (view := numpy.ndarray.view(array, numpy.ndarray)).dtype != object:
+        return
+    for position, value in enumerate(view.flat):
+        if wanted(value):
+            yield tuple(map(int, numpy.unravel_index(position, view.shape))) if view.ndim else (), value
+
+
+def _items(array: Any, wanted: Wanted) -> Iterator[Reference]:
+    for index, value in object_cells(array, wanted):
+        subscript = f"[{', '.join(map(str, index)) or '()'}]"
+        yield Reference(value, "item", subscript, Access(subscript))
+
+
+ENTRIES = [
+    LibraryName("numpy", "NumPy"),
+    Audited("numpy numpy.*"),
+    ClassRule("numpy.ndarray", numpy_array),
+    ClassRule("numpy.ma.MaskedArray numpy.ma.core.MaskedArray", masked_array),
+    NamedParts("numpy.ndarray", _items),
+    PlainHolder("numpy.ndarray numpy.void", subclasses=True),
+]

@@ -1,0 +1,83 @@
+"""The kinds of entry that say what may run in the kernel, and what answers in place of a reducer that may not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pickle_magic._report import Hazard
+
+Reduction = tuple[Any, ...]
+
+
+class Dump(Protocol):
+    """What a rule may ask of the dump that it is part of."""
+
+    def before_library_code(self, label: str) -> None:
+        """Call before something that may run only where a library's unknown hook may."""
+
+    def before_slow_step(self) -> None:
+        """Call before something that would hold the kernel for longer than the watcher may."""
+
+    def check_time(self) -> None:
+        """Call now and then in a long loop."""
+
+    def dump_object_array(self, array: object) -> Reduction | None:
+        """The reduction of an array of objects, if the serializer dumps those by themselves."""
+
+    def leaves_out(self, value: object, size: int) -> bool:
+        """Whether a stand-in should take the place of `size` bytes of data. If so, they are counted."""
+
+    def stand_in(self, value: object, size: int = 0) -> Reduction:
+        """Note that `value` ships but is not in the payload, and give the plainest reduction for that."""
+
+    def real(self, value: object) -> Any:
+        """Run the reducer that the serializer would run."""
+
+    def warn(self, value: object, hazard: Hazard) -> None:
+        """Add a warning, in whose headline `{}` stands for the object."""
+
+
+Rule = Callable[[Any, Dump], Reduction | None]
+"""Gives a harmless reduction, raises what the real reducer would, or gives None to let the real one run."""
+
+
+@dataclass(frozen=True)
+class Audited:
+    """Modules whose pickling hooks were read, and change nothing. They run in the kernel."""
+
+    modules: str = ""
+    compiled: str = ""  # modules of which only the compiled special methods were read
+    intercepts: tuple[str, ...] = ()  # methods of a subclass that those hooks may call
+
+
+@dataclass(frozen=True)
+class ClassRule:
+    """A rule for some classes, and for the subclasses that leave their reduction as it is."""
+
+    types: str
+    rule: Rule
+
+
+@dataclass(frozen=True)
+class ReducerRule:
+    """A rule that takes the place of functions that are registered with the pickler."""
+
+    reducers: str
+    rule: Rule
+
+
+class Reduced:
+    """Pickles as the reduction that it was given."""
+
+    def __init__(self, reduction: Reduction) -> None:
+        self.reduction = reduction
+
+
+def ships(value: object, dump: Dump) -> Reduction:
+    """The rule for an object that always ships, and whose reducer must not run."""
+    return dump.stand_in(value)
+
+
+ENTRIES = [ClassRule(f"{__name__}.Reduced", lambda value, dump: value.reduction)]

@@ -1,0 +1,130 @@
+"""PyTorch."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pickle_magic._inspect.access import Access, Reference, Wanted, dotted
+from pickle_magic._inspect.names import is_name
+from pickle_magic._inspect.patterns import has_type
+from pickle_magic._inspect.static import MISSING, class_attribute, instance_dict
+from pickle_magic._libraries.base import Launcher, LibraryName, NamedParts, TypeAdvice
+from pickle_magic._libraries.rules import Audited, ClassRule, Dump, ReducerRule, Reduction, ships
+from pickle_magic._libraries.shared_advice import (
+    EVENT_WRITER,
+)
+
+_REGISTRIES = ("_modules", "_parameters", "_buffers")
+_SEQUENCES = "torch.nn.modules.container.Sequential torch.nn.modules.container.ModuleList"
+_STORAGE_HEADER = 250  # bytes that `torch.save` puts around a storage's data
+
+
+def torch_storage(storage: Any, dump: Dump) -> Reduction | None:
+    untyped = vars(storage).get("_untyped_storage", storage)
+    if untyped.device.type == "meta":
+        return None
+    size = untyped.nbytes() + _STORAGE_HEADER
+    if untyped.device.type != "cpu":
+        dump.stand_in(storage, size)  # reading it would wait for the device, and fails in a snapshot
+    elif not dump.leaves_out(storage, size):
+        return None
+    return blank_storage, (untyped.nbytes(), None if untyped is storage else storage.dtype)
+
+
+def torch_tensor(tensor: Any, dump: Dump) -> None:
+    """The data is in the storage, which has its own rule. But a tensor with hooks warns as it is reduced."""
+    if tensor._backward_hooks:
+        dump.before_library_code("`Tensor.__reduce_ex__`")
+
+
+def shared_tensor(tensor: Any, dump: Dump) -> Reduction:
+    """Under multiprocessing, the real reducer moves the data to shared memory, unless it refuses at once."""
+    if tensor.requires_grad and not tensor.is_leaf:
+        dump.real(tensor)
+    plain = dump.stand_in(tensor)
+    if tensor.is_nested or tensor.is_quantized:
+        return plain
+    return blank_tensor, (type(tensor), tuple(tensor.shape), tensor.dtype, tensor.requires_grad)
+
+
+def shared_storage(storage: Any, dump: Dump) -> Reduction:
+    if storage.device.type in ("cuda", "meta"):
+        dump.real(storage)  # refuses both
+    dump.stand_in(storage)
+    return blank_storage, (storage.nbytes(), None)
+
+
+def blank_storage(size: int, dtype: Any) -> Any:
+    torch = importlib.import_module("torch")
+    untyped = torch.UntypedStorage(size)
+    return untyped if dtype is None else torch.storage.TypedStorage(wrap_storage=untyped, dtype=dtype, _internal=True)
+
+
+def blank_tensor(cls: type, shape: tuple[int, ...], dtype: Any, requires_grad: bool) -> Any:
+    torch = importlib.import_module("torch")
+    return torch.Tensor._make_subclass(cls, torch.empty(shape, dtype=dtype), requires_grad)
+
+
+def _module_parts(module: object, wanted: Wanted) -> Iterator[Reference]:
+    kind, is_sequence = type(module), has_type(module, _SEQUENCES)
+    for registry in _REGISTRIES:
+        members = instance_dict(module).get(registry, {})
+        for position, (name, value) in enumerate(members.items() if issubclass(type(members), dict) else ()):
+            if is_name(name) and class_attribute(kind, name) is MISSING:
+                yield dotted(value, "attribute", name)
+            elif is_sequence and registry == "_modules":
+                yield Reference(value, "item", f"[{position}]", Access(f"[{position}]"))
+            else:
+                yield Reference(value, "item", f"[{name!r}]", Access(f".{registry}[{name!r}]"))
+
+
+ENTRIES = [
+    LibraryName("torch", "PyTorch"),
+    Audited(
+        "torch torch._tensor torch.nn.modules.module torch.nn.parameter torch.optim.optimizer torch.serialization "
+        "torch.storage",
+        compiled="torch.*",
+        intercepts=("__torch_function__",),
+    ),
+    ClassRule("torch.storage.TypedStorage torch.storage.UntypedStorage", torch_storage),
+    ClassRule("torch.Tensor", torch_tensor),
+    ReducerRule("torch.*.reduce_tensor", shared_tensor),
+    ReducerRule("torch.*.reduce_storage", shared_storage),
+    ReducerRule("torch.*.reduce_event", ships),
+    NamedParts("torch.nn.modules.module.Module", _module_parts, hides=_REGISTRIES),
+    Launcher("torch.utils.data.dataloader.DataLoader"),
+    replace(EVENT_WRITER, types="torch.utils.tensorboard.* tensorboardX.*"),
+    TypeAdvice(
+        "torch.jit.* torch.ScriptModule torch._C.ScriptModule",
+        "TorchScript code",
+        "TorchScript has a file format of its own and refuses pickle",
+        make="load it with `torch.jit.load`",
+        send="the path or bytes that `torch.jit.save` wrote",
+    ),
+    TypeAdvice(
+        "torch.nn.modules.module.Module",
+        "a parametrized layer",
+        "PyTorch serializes a parametrized layer only through `state_dict()`",
+        instead="send the model's `state_dict()`, then build the model {there} and call `load_state_dict`",
+        cause="parametrized",
+    ),
+    TypeAdvice(
+        "torch.Tensor torch.nn.modules.module.Module",
+        "a tensor with a gradient history",
+        "autograd history cannot leave this process or be copied",
+        instead="keep `.detach()` of the tensor; if a layer computes it, as the old `weight_norm` does, "
+        "send the model's `state_dict()` and build the model {there}",
+        cause="non-leaf|graph leaves",
+    ),
+    TypeAdvice(
+        "torch.utils.data.dataloader._BaseDataLoaderIter",
+        "a DataLoader iterator",
+        "a DataLoader's iterator owns its position and its worker processes",
+        make="start the iteration",
+        send="the loader or its dataset",
+        caveat="a new iterator starts from the beginning",
+    ),
+]

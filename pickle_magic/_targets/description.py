@@ -1,0 +1,55 @@
+"""The description of a target: all that the rest of the package may know of an engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+
+from pickle_magic._targets.base import DumpPlan, Transport
+from pickle_magic._wording import code
+
+
+@dataclass(frozen=True)
+class Sending:
+    """How an engine serializes. Making one imports the engine."""
+
+    public: Callable[[], Transport]  # by the engine's public names alone
+    # Given a value, a role, and a function to call before any of the engine's code runs. None: one piece, by `public`.
+    plan: Callable[[object, str, Callable[[str], None]], DumpPlan] | None = None
+
+
+@dataclass(frozen=True)
+class TargetSpec:
+    """One target. An engine lists one of these in its `ENTRIES` for each of its roles, the one without a role first."""
+
+    engine: str
+    sending: Callable[[], Sending]
+    _: KW_ONLY
+    role: str = ""
+    position: int = 100  # in lists of targets
+    listed: bool = True  # offered as a choice, and a column of `--target all`
+    needs: str = ""  # the module that must be importable
+    install: str = ""  # what to give to pip
+    is_wrapper: Callable[[object], bool] | None = None  # whether an object is the engine's own, and so picks it
+    is_in_use: Callable[[], bool] | None = None  # whether this process has started it; it imports nothing
+    sends_code_by_name: bool = False  # every function and class, as plain pickle does
+    has_workers: bool = True
+    only_copies: bool = False  # nothing leaves the process
+    cloudpickle: str = ""  # the module whose `register_pickle_by_value` it obeys
+
+    # The words of its advice.
+    there: str = "on the worker"  # where the copy lives
+    home: str = "in an imported `.py` file"  # where a definition must be, for its name to be found
+    by_value_instead: str = ""  # the nearest thing that sends the code itself
+    ships_a_module: str = ""  # how to get a module to the workers
+    shared_lock: str = "a `multiprocessing.Manager().Lock()`"
+    shared_queue: str = "a `multiprocessing.Manager().Queue()`"
+
+    @property
+    def name(self) -> str:
+        return f"{self.engine}:{self.role}" if self.role else self.engine
+
+    def verdict(self, stage: str, variable: str) -> str:
+        """The start of every failure's headline."""
+        action = "load" if stage == "load" else "serialize"
+        return f"{self.name} cannot {'copy' if self.only_copies else action} {code(variable)}"
