@@ -12,7 +12,7 @@ from pickle_magic._inspect.static import lineage
 
 T = TypeVar("T")
 
-_FOLDERS = ("pickle_magic._libraries", "pickle_magic._libraries.stdlib", "pickle_magic._targets")
+_FOLDERS = ("pickle_magic._libraries", "pickle_magic._targets")
 _by_kind: dict[type, tuple[Any, ...]] = {}
 
 
@@ -29,14 +29,16 @@ def entries_for(kind: type[Entry], cls: type) -> tuple[Entry, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _for_classes(kind: type, classes: tuple[str, ...]) -> tuple[Any, ...]:
-    return tuple({id(entry): entry for entry in nearest(entries(kind), classes)}.values())
+def _for_classes(kind: type[Any], classes: tuple[str, ...]) -> tuple[Any, ...]:
+    fitting: list[Any] = list(nearest(entries(kind), classes))
+    return tuple({id(entry): entry for entry in fitting}.values())
 
 
 @cache
 def _everything() -> list[object]:
     found: list[object] = []
     for folder in map(importlib.import_module, _FOLDERS):
-        for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
-            found += getattr(importlib.import_module(module.name), "ENTRIES", ())
+        for module in pkgutil.walk_packages(folder.__path__, f"{folder.__name__}."):
+            if not module.name.endswith(".plan"):  # that one imports its engine
+                found += getattr(importlib.import_module(module.name), "ENTRIES", ())
     return found

@@ -8,24 +8,29 @@ from pathlib import Path
 import pickle_magic
 
 PACKAGE = Path(pickle_magic.__file__).parent
-# A module may import only what stands in a later row than its own.
-LAYERS = [
-    ["__init__"],
-    ["_ipython"],
-    ["_api"],
-    ["_check"],
-    ["_fixes"],
-    ["_advice"],
-    ["_render"],
-    ["_checker"],
-    ["_source", "_isolation"],
-    ["_targets"],
-    ["_libraries"],
-    ["_report", "_request"],
-    ["_call", "_errors", "_inspect", "_wording", "_log"],
-]
-# A report draws itself, and the error of a failed check holds a report.
-UPWARD = {("_report", "_render"), ("_errors", "_report")}
+# In each folder, a module may import only what stands in a later row than its own.
+LAYERS = {
+    "": [
+        "__init__",
+        "_ipython",
+        "_api",
+        "_check",
+        "_fixes",
+        "_advice",
+        "_render",
+        "_checker",
+        "_source _isolation",
+        "_targets",
+        "_libraries",
+        "_catalog _report _request",
+        "_call _errors _ids _inspect _log _wording",
+    ],
+    "_checker": ["run", "warnings", "explain", "dump"],
+    "_isolation": ["load", "snapshot", "guard"],
+    "_ipython": ["extension", "sidebar", "watch failures magics"],
+}
+# A report draws itself; the others are for type annotations.
+UPWARD = {("_report", "_render"), ("_errors", "_report"), ("_inspect", "_report")}
 HEAVY = {"anywidget", "ipywidgets", "cloudpickle", "ray", "dask", "distributed", "pyspark", "joblib", "dill", "numpy"}
 
 
@@ -39,17 +44,31 @@ def imports(path):
 
 
 def test_imports_run_one_way():
-    row = {name: position for position, names in enumerate(LAYERS) for name in names}
     wrong = set()
-    for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for package, _, rest in (name.partition(".") for name in imports(path)):
-            other = rest.partition(".")[0]
-            if package == "pickle_magic" and other in row and other != part and row[other] <= row[part]:
-                wrong.add((part, other))
-            if package == "IPython" and part not in ("__init__", "_ipython"):
-                wrong.add((part, package))
+    for folder, layers in LAYERS.items():
+        row = {name: position for position, names in enumerate(layers) for name in names.split()}
+        prefix = f"pickle_magic.{folder}." if folder else "pickle_magic."
+        for path in (PACKAGE / folder).rglob("*.py"):
+            part = path.relative_to(PACKAGE / folder).parts[0].removesuffix(".py")
+            assert folder or part in row, f"{part} has no layer"
+            others = {name.removeprefix(prefix).partition(".")[0] for name in imports(path) if name.startswith(prefix)}
+            wrong |= {(part, other) for other in others & row.keys() - {part} if row[other] <= row.get(part, -1)}
     assert wrong == UPWARD
+
+
+def test_only_the_extension_imports_ipython():
+    users = {
+        path.relative_to(PACKAGE).parts[0]
+        for path in PACKAGE.rglob("*.py")
+        if any(name.startswith("IPython") for name in imports(path))
+    }
+    assert users == {"__init__.py", "_ipython"}
+
+
+def test_gathering_what_is_known_imports_no_library():
+    before = modules_after("pass")
+    after = modules_after("from pickle_magic import _catalog; assert _catalog.entries(object)")
+    assert {name.partition(".")[0] for name in after - before} - sys.stdlib_module_names == {"pickle_magic"}
 
 
 def modules_after(code):

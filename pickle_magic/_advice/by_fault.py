@@ -92,7 +92,8 @@ def _missing_in_main(context: AdviceContext) -> Advice:
         note = f"a cached function is always sent as its name, and a new process has not run {here}"
         other_way = "or send the function without its cache"
     elif not context.target.sends_code_by_name:
-        note = f"{context.target.engine} sends this part with plain pickle, which keeps only the name of a class or function"
+        engine = context.target.engine
+        note = f"{engine} sends this part with plain pickle, which keeps only the name of a class or function"
         other_way = "or store plain values, such as strings or numbers, in its place"
     remedy = f"move {name} to a `.py` file, for example with `%%writefile`, and import it from there"
     subject = "it" if context.is_variable and name == context.name else name
