@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 
+from pickle_magic._ids import warning_ids
 from pickle_magic._report import Report
 from pickle_magic._request import Options, Subject, main_namespace
 
@@ -17,6 +19,8 @@ def check(
     load: bool = True,
     fix: bool = False,
     timeout: float = 60,
+    live: bool = False,
+    ignore_warnings: Iterable[str] = (),
 ) -> Report:
     """Say whether `obj` ships, and if not, which objects are at fault.
 
@@ -29,6 +33,9 @@ def check(
         load: Also load it in a new process.
         fix: Try to write a repair, and verify it.
         timeout: Seconds after which the status is unknown.
+        live: Also ask the workers of the engine that is running: compare their modules with those here, and load
+            it there.
+        ignore_warnings: The ids of warnings to leave out, such as `"lost-update"`.
 
     Raises:
         TargetError: The target is unknown, or its engine is not installed.
@@ -45,4 +52,7 @@ def check(
     if WORKER_FLAG in os.environ:
         raise RuntimeError('check() was called while a worker started; put it under `if __name__ == "__main__":`')
     name = name or Names(main_namespace()).of(obj) or Names(sys._getframe(1).f_locals).of(obj) or "obj"
-    return check_all([Subject(name, obj)], Options(target, load=load, fix=fix, timeout=timeout))[0]
+    options = Options(
+        target, load=load, fix=fix, timeout=timeout, live=live, ignore_warnings=warning_ids(ignore_warnings)
+    )
+    return check_all([Subject(name, obj)], options)[0]

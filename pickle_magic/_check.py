@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pickle_magic import _targets
 from pickle_magic._advice import advise
@@ -22,9 +23,9 @@ def check_all(subjects: Sequence[Subject], options: Options, progress: Progress 
 
     def advised(reports: Sequence[Report], activity: str) -> None:
         if progress:
-            progress([advise(report) for report in reports], activity)
+            progress([_finished(report, options) for report in reports], activity)
 
-    reports = [advise(report) for report in Batch(options, advised if progress else None).run(subjects)]
+    reports = [_finished(report, options) for report in Batch(options, advised if progress else None).run(subjects)]
     for index, subject in enumerate(subjects if options.fix else ()):
         if reports[index].status in (Status.DUMP, Status.LOAD):
             from pickle_magic import _fixes  # large, and needed by few checks
@@ -38,11 +39,23 @@ def check_all(subjects: Sequence[Subject], options: Options, progress: Progress 
 def quick_check(subject: Subject, options: Options, budget: float) -> Report | Deferred:
     """The watcher's check: in the kernel, without a load, by harmless code only, for at most `budget` seconds."""
     result = dispatch.quick_check(dispatch.job_for(subject, options, Names(options.namespace)), budget)
-    return advise(result) if isinstance(result, Report) and result.culprits else result
+    return _finished(result, options) if isinstance(result, Report) else result
 
 
 class AdvisedBackground(background.Background):
     """The watcher's check of what `quick_check` deferred."""
 
+    def __init__(self, subjects: Sequence[Subject], options: Options) -> None:
+        self._options = options
+        super().__init__(subjects, options)
+
     def poll(self) -> list[tuple[int, Report]]:
-        return [(index, advise(report)) for index, report in super().poll()]
+        return [(index, _finished(report, self._options)) for index, report in super().poll()]
+
+
+def _finished(report: Report, options: Options) -> Report:
+    """With advice for its culprits, and without the warnings that the user has silenced."""
+    if report.warnings and options.ignore_warnings:
+        wanted = (warning for warning in report.warnings if warning.id not in options.ignore_warnings)
+        report = replace(report, warnings=tuple(wanted))
+    return advise(report) if report.culprits else report

@@ -1,5 +1,6 @@
 """The stable names of the kinds of failure and of warning. Each has an entry in docs/diagnostics.md."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 
 
@@ -39,3 +40,13 @@ class WarningId(_Id):
     CHANGED_ON_ARRIVAL = "changed-on-arrival"
     GLOBALS_LEFT_BEHIND = "globals-left-behind"
     HOOK_CHANGES_OBJECT = "hook-changes-object"
+
+
+def warning_ids(given: Iterable[str]) -> frozenset[str]:
+    """The ids that a user gave, one or several. Raises ValueError for one that names no warning."""
+    ids = frozenset([given] if isinstance(given, str) else given)
+    if unknown := sorted(map(repr, ids - set(WarningId))):
+        raise ValueError(
+            f"ignore_warnings must be ids of warnings, not {unknown[0]}; choose from {', '.join(WarningId)}"
+        )
+    return ids

@@ -120,6 +120,10 @@ class Hazard:
     headline: str
     help: str = ""
     parts: tuple[tuple[str, int], ...] = ()  # for a large payload: expressions and their bytes, largest first
+    expression: str = ""  # what it is about, such as the generator that is shared
+    note: str = ""  # the consequence
+    used_at: Span | None = None  # the line of shipped code that draws, changes or reads it
+    created_at: Span | None = None  # the line that made or set it
 
 
 class Safety(StrEnum):

@@ -32,6 +32,8 @@ class Options:
     fix: bool = False
     timeout: float = 60  # seconds for each subject
     namespace: Mapping[str, object] = field(default_factory=main_namespace, repr=False)
+    live: bool = False  # load on the workers of the engine that is running, and compare their modules with ours
+    ignore_warnings: frozenset[str] = frozenset()  # the ids that reports leave out
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "timeout", min(self.timeout, _LONGEST_TIMEOUT))

@@ -34,7 +34,9 @@ def test_names():
 
 
 def test_signatures():
-    assert parameters(pickle_magic.check) == "(obj, *, name=None, target=None, load=True, fix=False, timeout=60)"
+    assert parameters(pickle_magic.check) == (
+        "(obj, *, name=None, target=None, load=True, fix=False, timeout=60, live=False, ignore_warnings=())"
+    )
     assert parameters(pickle_magic.Call) == "(function, /, *args, **kwargs)"
     assert parameters(pickle_magic.Target).startswith("(pickler, *, protocol=5, inherits_path=False")
 
@@ -62,7 +64,9 @@ def test_a_report_is_frozen_plain_and_can_raise():
     pickle_magic.check(1, load=False).raise_if_failed()
 
 
-@pytest.mark.parametrize("options", [{"timeout": 0}, {"timeout": "1"}, {"timeout": float("nan")}, {"name": 1}])
+@pytest.mark.parametrize(
+    "options", [{"timeout": 0}, {"timeout": "1"}, {"timeout": float("nan")}, {"name": 1}, {"ignore_warnings": ["lost"]}]
+)
 def test_a_bad_argument_is_named(options):
     with pytest.raises((TypeError, ValueError), match=f"^{next(iter(options))} must be"):
         pickle_magic.check(1, **options)

@@ -20,6 +20,12 @@ MAX_USES = 3  # source lines for one diagnostic
 MAX_LINE = 110  # characters of a source line
 
 _VERBS = {"dump": "serialized", "load": "loaded"}
+_WARNING_LABELS = {  # for the line that uses the object, and the line that made it
+    "same-random-state": ("each copy draws the same numbers", "created here"),
+    "lost-update": ("this changes the worker's copy", "created here"),
+    "left-in-notebook": ("a worker reads what the module itself sets", "set here, in this process only"),
+    "stale-on-worker": ("the workers use an older one", "changed here"),
+}
 
 
 def build(report: Report) -> View:
@@ -180,7 +186,12 @@ def _warning(hazard: Hazard) -> WarningView:
         SizePart(expression=wording.shorten(expression, 60), size=wording.size(size), share=size / largest)
         for expression, size in hazard.parts
     ]
-    return WarningView(id=hazard.id, headline=hazard.headline, parts=parts, help=hazard.help)
+    use, origin = _WARNING_LABELS.get(hazard.id, ("used here", "created here"))
+    spans = [(hazard.used_at, use, True), (hazard.created_at, origin, False)]
+    excerpts = [_excerpt(span, label, primary=primary) for span, label, primary in spans if span]
+    return WarningView(
+        id=hazard.id, headline=hazard.headline, excerpts=excerpts, parts=parts, note=hazard.note, help=hazard.help
+    )
 
 
 def _fix(fix: Fix) -> FixView:

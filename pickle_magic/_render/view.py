@@ -63,7 +63,9 @@ class WarningView(TypedDict):
 
     id: str
     headline: str
+    excerpts: list[Excerpt]
     parts: list[SizePart]
+    note: str
     help: str
 
 
