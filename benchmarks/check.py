@@ -1,17 +1,20 @@
 """The cost of a check beside a bare dump and Ray's inspector: `python benchmarks/check.py [SECTION...]`.
 
-Times are the least processor time of several alternating runs, so a busy machine disturbs the ratios little.
+Times are the least processor time, child processes included, of several alternating runs,
+so a busy machine disturbs the ratios little.
 """
 
 import gc
 import io
 import os
+import resource
 import subprocess
 import sys
 import threading
 import time
 import tracemalloc
-from collections import OrderedDict, namedtuple
+from collections import OrderedDict, defaultdict, namedtuple
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -29,6 +32,12 @@ class Record:
 
 
 Point = namedtuple("Point", "number name")
+
+
+@dataclass
+class Reading:
+    number: int
+    name: str
 
 
 class Job:
@@ -57,6 +66,29 @@ def tensors(scale):
     return [torch.ones(int(10_000_000 * scale)) for _ in range(10)]
 
 
+def small_arrays(scale):
+    import numpy
+
+    return [numpy.full(8, n) for n in range(int(20_000 * scale))]
+
+
+def models(scale):
+    import pydantic
+
+    class Order(pydantic.BaseModel):
+        number: int
+        name: str
+
+    return [Order(number=n, name=f"order {n}") for n in range(int(20_000 * scale))]
+
+
+def object_columns(scale):
+    import pandas
+
+    rows = range(int(100_000 * scale))
+    return pandas.DataFrame({"name": [f"row {n}" for n in rows], "tags": [[n, "a"] for n in rows]}, dtype=object)
+
+
 BULK = {"A 400 MB strided array": strided, "A 450 MB frame": frame, "400 MB of tensors": tensors}
 OBJECTS = {
     "2 million ints": lambda scale: list(range(int(2_000_000 * scale))),
@@ -67,6 +99,11 @@ REDUCED = {
     "50,000 records with a datetime": lambda _: [{"id": n, "at": datetime.fromtimestamp(n)} for n in range(50_000)],
     "50,000 named tuples": lambda _: [Point(n, str(n)) for n in range(50_000)],
     "50,000 ordered dicts": lambda _: [OrderedDict(id=n) for n in range(50_000)],
+    "50,000 default dicts": lambda _: [defaultdict(list, id=[n]) for n in range(50_000)],
+    "50,000 dataclasses": lambda _: [Reading(n, str(n)) for n in range(50_000)],
+    "20,000 small arrays": small_arrays,
+    "20,000 pydantic models": models,
+    "100,000 rows of object columns": object_columns,
 }
 
 
@@ -75,10 +112,15 @@ def seconds(*calls, runs=5):
     for _ in range(runs):
         for position, call in enumerate(calls):
             gc.collect()
-            start = time.process_time()
+            start = processor_time()
             call()
-            best[position] = min(best[position], time.process_time() - start)
+            best[position] = min(best[position], processor_time() - start)
     return best
+
+
+def processor_time():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def checker(value, culprits):
