@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import math
 import signal
 import sys
@@ -10,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
 from pickle_magic._checker.dump.trust import Hook, Trust
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # On 3.11 the C pickler is bounded by the recursion limit alone, and overflows an 8 MB stack at some 30,000 levels.
 _SAFE_DEPTH = 3000
+_LEAST_DEPTH = 200  # what is left to a caller that is deep already
 _ALARM_REPEAT = 0.05
 
 
@@ -101,12 +104,11 @@ class DumpLimits:
     @contextlib.contextmanager
     def bounded(self) -> Iterator[None]:
         """Keep a dump in the kernel from overflowing the stack, or from outlasting the deadline inside a hook."""
-        limit = sys.getrecursionlimit()
-        self.depth_was_cut = not self.channel and sys.version_info < (3, 12) and limit > _SAFE_DEPTH
+        excess = sys.getrecursionlimit() - _SAFE_DEPTH
+        self.depth_was_cut = not self.channel and sys.version_info < (3, 12) and excess > 0
         with contextlib.ExitStack() as restore:
             if self.depth_was_cut:
-                sys.setrecursionlimit(_SAFE_DEPTH)
-                restore.callback(sys.setrecursionlimit, limit)
+                restore.enter_context(_less_depth(excess))
             if not self.channel and self.permit > Trust.AUDITED:
                 restore.enter_context(self._alarm())
             yield
@@ -118,7 +120,15 @@ class DumpLimits:
             yield  # the user's own timer is not ours to take
             return
         armed = True
-        previous = signal.signal(signal.SIGALRM, lambda *_: self.run_out_of_time() if armed else None)
+
+        def ring(number: int, frame: FrameType | None) -> None:
+            if time.monotonic() < self.deadline - _ALARM_REPEAT:
+                if callable(previous):  # it is too early to be ours
+                    previous(number, frame)
+            elif armed:
+                self.run_out_of_time()
+
+        previous = signal.signal(signal.SIGALRM, ring)
         try:
             # It repeats, for a hook that swallows the first one.
             signal.setitimer(signal.ITIMER_REAL, max(self.deadline - time.monotonic(), 1e-3), _ALARM_REPEAT)
@@ -127,6 +137,26 @@ class DumpLimits:
             armed = False
             signal.setitimer(signal.ITIMER_REAL, 0)
             signal.signal(signal.SIGALRM, previous)
+
+
+class _ThreadState311(ctypes.Structure):
+    """The start of a thread's state in Python 3.11."""
+
+    _fields_ = (("links", ctypes.c_void_p * 3), ("flags", ctypes.c_int * 2), ("recursion_remaining", ctypes.c_int))
+
+
+@contextlib.contextmanager
+def _less_depth(levels: int) -> Iterator[None]:
+    """Lower the recursion limit of this thread alone. `sys.setrecursionlimit` would end others that are deeper."""
+    current = ctypes.pythonapi["PyThreadState_Get"]
+    current.restype = ctypes.POINTER(_ThreadState311)
+    state = current().contents
+    levels = min(levels, state.recursion_remaining - _LEAST_DEPTH)
+    state.recursion_remaining -= levels
+    try:
+        yield
+    finally:
+        state.recursion_remaining += levels
 
 
 class _MutedStream:

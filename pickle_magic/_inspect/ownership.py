@@ -1,9 +1,13 @@
 """Which code is the user's: the notebook, and whatever lives outside the standard library and installed packages."""
 
+import contextlib
+import csv
 import os
 import sys
 import sysconfig
 from functools import cache
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 
 from pickle_magic._inspect.static import home_module, instance_dict
 
@@ -19,7 +23,7 @@ def is_user_module(name: str) -> bool:
     for candidate in (package, name):  # a namespace package has no file of its own
         file = instance_dict(sys.modules.get(candidate)).get("__file__")
         if type(file) is str:
-            return _is_user_file(file)
+            return _is_user_file(file, package)
     # No file: built in, or made at run time. Compiled libraries often name a module that does not exist.
     module = sys.modules.get(package)
     made_here = module is not None and instance_dict(module).get("__spec__") is None
@@ -32,6 +36,32 @@ def is_users(value: object) -> bool:
 
 
 @cache
-def _is_user_file(file: str) -> bool:
-    standard = sysconfig.get_path("stdlib") + os.sep
-    return _INSTALLED.isdisjoint(file.split(os.sep)) and not file.startswith(standard)
+def _is_user_file(file: str, package: str) -> bool:
+    """Both spellings of the path count: Homebrew, conda and macOS's framework builds reach Python through links."""
+    paths = (Path(file), Path(os.path.realpath(file)))
+    if any(not _INSTALLED.isdisjoint(path.parts) for path in paths):
+        return False
+    if any(path.is_relative_to(folder) for path in paths for folder in _standard_folders()):
+        return False
+    # Compiled parts lie elsewhere: in `DLLs` on Windows, and some in a formula of their own under Homebrew.
+    if package in sys.stdlib_module_names and file.endswith(tuple(EXTENSION_SUFFIXES)):
+        return False
+    top = next((path for path in (paths[0], *paths[0].parents) if path.name.partition(".")[0] == package), None)
+    return top is None or top.name not in _installed_in(top.parent)
+
+
+@cache
+def _standard_folders() -> frozenset[Path]:
+    """Where the standard library is said to be, and where it was really found."""
+    folders = (sysconfig.get_path("stdlib"), os.path.dirname(csv.__file__))
+    return frozenset(Path(spelling) for folder in folders for spelling in (folder, os.path.realpath(folder)))
+
+
+@cache
+def _installed_in(folder: Path) -> frozenset[str]:
+    """What an installer put in a folder of any name, as `pip install --target` does."""
+    names: set[str] = set()
+    for record in folder.glob("*.dist-info/RECORD"):
+        with contextlib.suppress(OSError), record.open(encoding="utf-8", errors="replace", newline="") as file:
+            names.update(row[0].partition("/")[0] for row in csv.reader(file) if row)
+    return frozenset(names)

@@ -9,15 +9,12 @@ _OWN_FOLDER = str(Path(__file__).parent.parent)
 _HOOK = re.compile(r"__\w+__")
 
 
-def place(trace: Path) -> str:
-    """` in `f` (file, line N)` from a trace that faulthandler wrote, or "" without one."""
-    try:
-        # Of several threads, the main one comes last. Since 3.14 the C stack follows.
-        stack = trace.read_text(errors="replace").partition("C stack trace")[0].rpartition("most recent call first")[2]
-    except OSError:
-        return ""
+def place(trace: bytes) -> str:
+    """` in `f` (file, line N)` from what faulthandler wrote, to be added to a sentence. It may be empty."""
+    # Of several threads, the main one comes last. Since 3.14 the C stack follows.
+    stack = trace.decode(errors="replace").partition("C stack trace")[0].rpartition("most recent call first")[2]
     frames = []
-    for file, line, function in _FRAME.findall(stack):
+    for file, line, function in _FRAME.findall(stack.replace("\r", "")):
         if file.startswith(_OWN_FOLDER):
             break
         frames.append((file, line, function))
@@ -31,6 +28,8 @@ def place(trace: Path) -> str:
 
 def ending(code: int) -> str:
     """How a process ended, from its return code."""
+    if code >= 0xC0000000:  # on Windows
+        return f"crashed with status {code:#x}"
     if code >= 0:
         return f"exited with code {code}"
     try:

@@ -1,9 +1,9 @@
 """The one folder in which a guarded process may write."""
 
-import contextlib
 import os
 import re
 import shutil
+import sys
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -31,12 +31,23 @@ def _pid_namespace() -> int:
 @cache
 def _remove_orphans() -> None:
     """A kernel that is killed during a check cannot clean up, so the next one does."""
-    if os.name != "posix":  # on Windows, `os.kill(pid, 0)` is not a harmless question
-        return
     for folder in Path(tempfile.gettempdir()).glob("pickle-magic-*"):
-        if (name := _NAME.fullmatch(folder.name)) and int(name[1]) == _pid_namespace():
-            with contextlib.suppress(PermissionError, OverflowError):
-                try:
-                    os.kill(int(name[2]), 0)
-                except ProcessLookupError:
-                    remove(folder)
+        if (name := _NAME.fullmatch(folder.name)) and int(name[1]) == _pid_namespace() and _has_ended(int(name[2])):
+            remove(folder)
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        if sys.platform == "win32":  # there, `os.kill(pid, 0)` is not a harmless question
+            import _winapi
+
+            handle = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+            has_ended = _winapi.WaitForSingleObject(handle, 0) == _winapi.WAIT_OBJECT_0
+            _winapi.CloseHandle(handle)
+            return has_ended
+        os.kill(pid, 0)
+    except (PermissionError, OverflowError):
+        return False
+    except OSError:
+        return True
+    return False

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 
 from pickle_magic._checker.dump.trust import Trust
 from pickle_magic._checker.limits import DumpLimits
@@ -18,6 +19,12 @@ from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
 
 _GRACE_SECONDS = 1  # the child ends itself at its deadline, unless a hook has taken its timer
+
+
+@dataclass(frozen=True)
+class _Checked:
+    report: Report
+    is_spoiled: bool  # whether the snapshot now differs from the kernel in a way that could mislead the next check
 
 
 class Background:
@@ -53,10 +60,10 @@ class Background:
                 self._heard_at = time.monotonic()
                 return
             while self._snapshot and self._snapshot.ready():
-                report, spoiled = self._snapshot.receive()
+                checked: _Checked = self._snapshot.receive()
                 self._heard_at = time.monotonic()
-                self._arrived.append((self._jobs.popleft()[0], report))
-                if spoiled or not self._jobs:
+                self._arrived.append((self._jobs.popleft()[0], checked.report))
+                if checked.is_spoiled or not self._jobs:
                     self._drop_snapshot()
             if self._snapshot:
                 self._snapshot.enforce(self._heard_at + self._timeout + _GRACE_SECONDS)
@@ -75,14 +82,13 @@ class Background:
         for _, job in self._jobs:
             channel.announce("")
             with channel.limit(self._timeout):
-                report, spoiled = _check(job, channel)
-            channel.send((report, spoiled))
-            if spoiled:
+                checked = _check(job, channel)
+            channel.send(checked)
+            if checked.is_spoiled:
                 return
 
 
-def _check(job: Job, channel: snapshot.ChildChannel) -> tuple[Report, bool]:
-    """The report, and whether the snapshot now differs from the kernel in a way that could mislead the next one."""
+def _check(job: Job, channel: snapshot.ChildChannel) -> _Checked:
     with closing(CheckSession(job, DumpLimits(permit=Trust.USER, channel=channel))) as session:
         report = session.dump().report
-        return report, session.changed_objects or report.status is Status.UNKNOWN
+        return _Checked(report, session.changed_objects or report.status is Status.UNKNOWN)

@@ -6,12 +6,16 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
 
 from pickle_magic._checker.run import dispatch
 from pickle_magic._inspect.names import Names
+from pickle_magic._inspect.signal_errors import let_through
+from pickle_magic._inspect.static import describe_error
 from pickle_magic._isolation import scratch
 from pickle_magic._isolation.load.client import Loader
-from pickle_magic._report import Report
+from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
 
 Progress = Callable[[Sequence[Report], str], None]
@@ -40,23 +44,24 @@ class Batch:
         self._reports: list[Report] = []
         self._waiting: deque[tuple[int, dispatch.PendingCheck, float]] = deque()  # with the seconds that each has left
         self._activity = ""
+        self._folder_error: str | None = None
         self._shown_at = time.monotonic()
 
     def run(self, subjects: Sequence[Subject]) -> list[Report]:
         names = Names(self._options.namespace)
         with ExitStack() as cleanup:
-            folder = loader = None
-            if self._options.load:
-                folder = scratch.create()
+            folder = self._make_folder() if self._options.load else None
+            if folder:
                 cleanup.callback(scratch.remove, folder)
-                loader = cleanup.enter_context(closing(Loader(folder)))
             cleanup.callback(self._close_waiting)
+            # It is closed first, since Windows cannot remove a payload that the load process has open.
+            loader = cleanup.enter_context(closing(Loader(folder))) if folder else None
             for subject in subjects:
                 self._activity = f"serializing `{subject.name}`"
                 job = dispatch.job_for(subject, self._options, names, folder)
                 deadline = time.monotonic() + self._options.timeout
                 pending = dispatch.start_check(job, deadline, self._tick)
-                self._reports.append(pending.dumped.report)
+                self._reports.append(self._unless_not_loaded(pending.dumped.report))
                 if pending.dumped.payloads:
                     self._waiting.append((len(self._reports) - 1, pending, deadline - time.monotonic()))
                 else:
@@ -66,6 +71,20 @@ class Batch:
             if loader:
                 self._load_waiting(loader)
         return self._reports
+
+    def _make_folder(self) -> Path | None:
+        try:
+            return scratch.create()
+        except OSError as error:
+            let_through(error)
+            self._folder_error = describe_error(error)
+            return None
+
+    def _unless_not_loaded(self, report: Report) -> Report:
+        if self._folder_error is None or not report.ok:
+            return report
+        reason = f"it dumps, but its load was not tested: no temporary folder could be made ({self._folder_error})"
+        return replace(report, status=Status.UNKNOWN, reason=reason)
 
     def _holds_too_much(self) -> bool:
         waiting = [pending for _, pending, _ in self._waiting]

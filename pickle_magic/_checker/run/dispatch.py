@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -23,7 +23,7 @@ Tick = Callable[[], None]
 
 
 class PendingCheck(Protocol):
-    """An check whose dump is done."""
+    """A check whose dump is done."""
 
     dumped: Dumped
 
@@ -57,8 +57,8 @@ def start_check(job: Job, deadline: float, tick: Tick) -> PendingCheck:
     if snapshot.available():
         try:
             return InSnapshot(lambda channel: job, job.folder, deadline, tick)
-        except snapshot.Stalled:
-            why = "a snapshot stalled on a lock or a thread that it does not have"
+        except snapshot.NeedsKernel as lost:
+            why = lost.why
         except snapshot.Lost as lost:
             return _NotChecked(job, str(lost))
     try:
@@ -88,6 +88,12 @@ class _InKernel:
         return replace(report, notes=report.notes + self._notes) if self._notes else report
 
 
+@dataclass(frozen=True)
+class _LoadResults:
+    results: Sequence[Loaded]
+    deadline: float
+
+
 class InSnapshot:
     """`make_job` runs in the snapshot, which stays alive to explain the load: only it knows what it numbered."""
 
@@ -108,7 +114,7 @@ class InSnapshot:
             raise
 
     def conclude(self, results: Sequence[Loaded], deadline: float) -> Report:
-        self._snapshot.send((results, deadline))
+        self._snapshot.send(_LoadResults(results, deadline))
         try:
             report: Report = self._snapshot.wait(deadline + 1, self._tick)
         except snapshot.Lost as lost:
@@ -123,7 +129,8 @@ def _serve(job: Job | Report, channel: snapshot.ChildChannel) -> None:
         return
     session = CheckSession(job, DumpLimits(permit=Trust.USER, channel=channel))
     channel.send(session.dump())
-    channel.send(session.conclude(*channel.receive()))
+    loads: _LoadResults = channel.receive()
+    channel.send(session.conclude(loads.results, loads.deadline))
 
 
 class _NotChecked:

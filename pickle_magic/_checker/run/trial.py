@@ -13,6 +13,7 @@ from pickle_magic import _targets
 from pickle_magic._checker.run import batch, dispatch
 from pickle_magic._checker.run.session import Job
 from pickle_magic._inspect.names import Names
+from pickle_magic._inspect.signal_errors import let_through
 from pickle_magic._inspect.static import describe_error
 from pickle_magic._isolation import scratch
 from pickle_magic._isolation.load.client import Loader
@@ -46,7 +47,11 @@ def trial(
         return dispatch.job_for(Subject(name, value), options, Names(options.namespace), folder)
 
     with ExitStack() as cleanup:
-        folder = scratch.create()
+        try:
+            folder = scratch.create()
+        except OSError as error:
+            let_through(error)
+            return replace(unknown, reason=f"no temporary folder could be made ({describe_error(error)})")
         cleanup.callback(scratch.remove, folder)
         deadline = time.monotonic() + options.timeout
         try:

@@ -2,141 +2,139 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import re
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
-from types import FrameType
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from pickle_magic._inspect.static import describe_error
-from pickle_magic._isolation.guard import linux
-from pickle_magic._isolation.guard.redirect_writes import WRITE_FLAGS, RedirectedWrites
+from pickle_magic._isolation.guard import causes, imports, linux, sqlite_files, unaudited
+from pickle_magic._isolation.guard.redirect_writes import WRITE_FLAGS, RedirectedWrites, full_path
 
 # Audit events, with the positions of the paths that they change and of each path's `dir_fd`.
 _FILE_EVENTS: dict[str, tuple[str, tuple[tuple[int, int | None], ...]]] = {
     "os.remove": ("the removal of", ((0, 1),)),
     "os.rmdir": ("the removal of", ((0, 1),)),
     "os.rename": ("a move of", ((0, 2), (1, 3))),
-    "os.mkdir": ("the new folder", ((0, 2),)),
+    "os.mkdir": ("the creation of", ((0, 2),)),
     "os.link": ("a link to", ((0, 2), (1, 3))),
     "os.symlink": ("the new link", ((1, 2),)),
     "os.truncate": ("a write to", ((0, None),)),
+    "os.chflags": ("a change to", ((0, None),)),
     "os.chmod": ("a change to", ((0, 2),)),
     "os.chown": ("a change to", ((0, 3),)),
     "os.utime": ("a change to", ((0, 3),)),
     "os.setxattr": ("a change to", ((0, None),)),
     "os.removexattr": ("a change to", ((0, None),)),
+    "_winapi.CopyFile2": ("a write to", ((1, None),)),
+    "_winapi.CreateJunction": ("the new link", ((1, None),)),
 }
-_NETWORK_EVENTS = frozenset(
-    f"socket.{name}"
-    for name in ("connect", "bind", "sendto", "sendmsg", "getaddrinfo", "gethostbyname", "gethostbyaddr")
-)
+_LOOKUP_EVENTS = frozenset(f"socket.{name}" for name in ("getaddrinfo", "gethostbyname", "gethostbyaddr"))
+_NETWORK_EVENTS = _LOOKUP_EVENTS | {f"socket.{name}" for name in ("connect", "bind", "sendto", "sendmsg")}
 _PROCESS_EVENTS = frozenset(
     {"subprocess.Popen", "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.fork", "os.forkpty", "os.startfile"}
 )
-_SIGNAL_EVENTS = frozenset({"os.kill", "os.killpg"})
-_WATCHED = frozenset({"open", "sqlite3.connect", *_FILE_EVENTS, *_NETWORK_EVENTS, *_PROCESS_EVENTS, *_SIGNAL_EVENTS})
+_OTHER_EVENTS = {
+    "_winapi.TerminateProcess": "a signal to another process",
+    **{f"winreg.{name}": "a change to the registry" for name in ("CreateKey", "DeleteKey", "DeleteValue", "SetValue")},
+}
+Kind = Literal["write", "network", "process", "other"]
+_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("open", "_winapi.CreateFile", *_FILE_EVENTS, *sqlite_files.EVENTS), "write"),
+    **dict.fromkeys(_NETWORK_EVENTS, "network"),
+    **dict.fromkeys(_PROCESS_EVENTS, "process"),
+    **dict.fromkeys(("os.kill", "os.killpg", unaudited.EVENT, *_OTHER_EVENTS), "other"),
+}
+_GENERIC_READ, _OPEN_EXISTING = 0x80000000, 3
 
-# How native code, and code that meets a cut-off descriptor or device, report that they were stopped.
-_REFUSED_ERRNOS = frozenset({errno.EACCES, errno.EPERM, errno.EBADF, errno.ENOTSOCK, errno.EPIPE, errno.EXDEV})
-_REFUSED_TEXT = re.compile(
-    r"permission denied|operation not permitted|read-?only (database|file)|unable to open database|disk i/o error"
-    r"|bad file descriptor|non-socket|guard refused"
-    r"|cuda (error|driver)|initialize cuda",
-    re.IGNORECASE,
-)
 
-
-def reads_as_refusal(cause: str) -> bool:
-    """Whether an error's text says that the guard caused it."""
-    return _REFUSED_TEXT.search(cause) is not None
+class Refusal(NamedTuple):
+    kind: Kind
+    what: str  # such as "the removal of data.csv"
 
 
 class Guard:
-    """Keeps this process from changing anything outside one folder."""
+    """Keeps this process from changing anything outside one folder.
 
-    def __init__(self, folder: Path) -> None:
-        self._refusals: list[str] = []
+    `is_cut_off` says that the process was forked, and that the descriptors which it inherited no longer work.
+    """
+
+    def __init__(self, folder: Path, is_cut_off: bool = False) -> None:
+        self._refusals: list[Refusal] = []
         self._redirected = RedirectedWrites(folder)
         sys.dont_write_bytecode = True
         tempfile.tempdir = os.environ["TMPDIR"] = os.environ["TEMP"] = os.environ["TMP"] = str(folder)
         self._confined = linux.confine(folder)
-        self._redirected.install()
+        self._stops_native_code = self._confined or is_cut_off
         sys.addaudithook(self._audit)
+        self._redirected.install()
+        sqlite_files.open_copies(self._redirected)
+        unaudited.install(self._confined)
 
-    def refusal(self, error: BaseException | None = None) -> str:
-        """Why the work since the last call cannot be trusted, or "". `error` is what that work raised."""
+    def refusal(self, error: BaseException | None = None) -> str | None:
+        """Why the work since the last call cannot be trusted, if it cannot. `error` is what that work raised."""
+        if refused := self.take_refused():
+            return f"the guard refused {refused[0].what}"
+        return None if error is None else causes.explain(error, self._stops_native_code)
+
+    def take_refused(self) -> list[Refusal]:
+        """What was refused since the last call, or since the last call of `refusal`."""
         refused, self._refusals = self._refusals, []
-        if refused:
-            return f"the guard refused {refused[0]}"
-        seen = set()
-        while error is not None and id(error) not in seen:
-            seen.add(id(error))
-            text = describe_error(error)
-            if (isinstance(error, OSError) and error.errno in _REFUSED_ERRNOS) or reads_as_refusal(text):
-                return f"the guard refused access to a file, a connection or a device ({text})"
-            error = error.__cause__ or error.__context__
-        return ""
+        return refused
+
+    def written(self) -> dict[str, str]:
+        """The real paths that were opened for writing or made, each with the path of the copy that took its place."""
+        return dict(self._redirected.copies)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in _WATCHED or not (what := self._forbidden(event, args)):
+        if event not in _KINDS or (what := self._forbidden(event, args)) is None:
             return
-        # Many libraries probe the system when they are imported, and carry on if they may not.
-        importing = _is_importing()
-        if importing and self._confined and event in _PROCESS_EVENTS:
-            return  # Landlock holds for the new process too
-        if not importing:
-            self._refusals.append(what)
-        raise PermissionError(errno.EACCES, f"pickle_magic's guard refused {what}")
+        # Many libraries try something as they are imported, and carry on if they may not.
+        if not imports.is_importing():
+            self._note(event, what)
+        raise causes.Refused(what)
 
-    def _forbidden(self, event: str, args: tuple[Any, ...]) -> str:
+    def _note(self, event: str, what: str) -> None:
+        self._refusals.append(Refusal(_KINDS[event], what))
+
+    def _forbidden(self, event: str, args: tuple[Any, ...]) -> str | None:
+        """What the event would do, if that is not allowed."""
         if event == "open":
             path, _, flags = args
-            writes = not isinstance(path, int) and flags & WRITE_FLAGS
-            return f"a write to {os.fsdecode(path)}" if writes and not self._redirected.allows(path) else ""
-        if event == "sqlite3.connect":
-            path = os.fsdecode(args[0])
-            exists = path in ("", ":memory:") or path.startswith("file:") or os.path.lexists(path)
-            return "" if exists or self._redirected.allows(path) else f"the new database {path}"
+            return self._outside("a write to", path) if flags & WRITE_FLAGS and not isinstance(path, int) else None
+        if event == "_winapi.CreateFile":
+            path, access, _, creation, _ = args
+            only_reads = (access, creation) == (_GENERIC_READ, _OPEN_EXISTING)
+            is_own_pipe = path.startswith(rf"\\.\pipe\pyc-{os.getpid()}-")
+            return None if only_reads or is_own_pipe else self._outside("a write to", path)
+        if event in sqlite_files.EVENTS:
+            if self._confined:
+                return None  # Landlock stops its writes, and lets it read
+            return sqlite_files.forbidden(event, args[0], self._redirected, partial(self._note, event))
         if event in _NETWORK_EVENTS:
-            return "a network connection"
+            return None if _stays_inside(event, args) else "a network connection"
         if event in _PROCESS_EVENTS:
-            return "the start of a process"
-        if event in _SIGNAL_EVENTS:
-            return "" if args[0] == os.getpid() or args[1] == 0 else "a signal to another process"
-        action, paths = _FILE_EVENTS[event]
-        for position, folder_position in paths:
-            path = _full_path(args[position], None if folder_position is None else args[folder_position])
-            if path is not None and not self._redirected.allows(path):
-                return f"{action} {path}"
-        return ""
+            # Landlock holds for the new process too.
+            return (
+                None if (self._confined and imports.is_importing()) or imports.only_asks() else "the start of a process"
+            )
+        if event in ("os.kill", "os.killpg"):
+            only_asks = args[1] == 0 and os.name == "posix"  # on Windows, 0 is Ctrl-C
+            return None if args[0] == os.getpid() or only_asks else "a signal to another process"
+        if event in _FILE_EVENTS:
+            action, places = _FILE_EVENTS[event]
+            paths = (full_path(args[path], None if folder is None else args[folder]) for path, folder in places)
+            return next(filter(None, (self._outside(action, path) for path in paths if path is not None)), None)
+        return _OTHER_EVENTS.get(event) or str(args[0])
+
+    def _outside(self, action: str, path: Any) -> str | None:
+        return None if self._redirected.allows(path) else f"{action} {os.fsdecode(path)}"
 
 
-def _full_path(path: Any, folder: int | None) -> str | None:
-    """The path that a call means, or None for a descriptor, which this process opened under the guard or lost."""
-    if isinstance(path, int):
-        return None
-    name = os.fsdecode(path)
-    if folder is None or folder < 0:
-        return name
-    if sys.platform == "darwin":
-        import fcntl
-
-        return os.path.join(os.fsdecode(fcntl.fcntl(folder, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")), name)
-    return os.path.join(f"/proc/self/fd/{folder}", name)
-
-
-def _is_importing() -> bool:
-    """Whether the caller runs inside an import that started under the guard."""
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        if frame.f_code.co_name == "_find_and_load":
-            return True
-        if module.startswith("pickle_magic.") and module != RedirectedWrites.__module__:
-            break
-        frame = frame.f_back
-    return False
+def _stays_inside(event: str, args: tuple[Any, ...]) -> bool:
+    """Whether a call of the network reaches no other program."""
+    caller = sys._getframe(3)
+    if caller.f_globals.get("__name__") == "socket" and caller.f_code.co_name.endswith("socketpair"):
+        return True  # on Windows it connects to itself, and every event loop makes one
+    return event in _LOOKUP_EVENTS and imports.is_importing()

@@ -1,4 +1,4 @@
-"""What Linux offers a child process: Landlock, and an end together with its parent."""
+"""What Linux offers a child process: Landlock, files in memory, and an end together with its parent."""
 
 import contextlib
 import ctypes
@@ -8,6 +8,7 @@ import struct
 import sys
 from pathlib import Path
 
+MAP_FIXED = 0x10
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _WRITE_FILE, _REFER, _TRUNCATE = 1 << 1, 1 << 13, 1 << 14
@@ -19,6 +20,14 @@ _ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
 def _call(function: str, *arguments: int | bytes) -> int:
     wide = (ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)
     return int(getattr(ctypes.CDLL(None), function)(*wide))
+
+
+def memory_file() -> int:
+    """The descriptor of a new file that needs no disk. Not every build of Python has `os.memfd_create`."""
+    descriptor = _call("memfd_create", b"pickle-magic", 1)  # closed on exec
+    if descriptor < 0:
+        raise OSError("the system refused a file in memory")
+    return descriptor
 
 
 def landlock_version() -> int:

@@ -8,18 +8,27 @@ from __future__ import annotations
 import _io
 import builtins
 import contextlib
+import errno
 import io
 import os
 import pkgutil
 import shutil
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _LARGEST_COPY = 64 * 2**20
+_LONGEST_WINDOWS_PATH = 248
 
+
+class _ThreadState(threading.local):
+    is_looking = False
+
+
+_state = _ThreadState()
 _replaced: dict[int, tuple[object, str]] = {}
 
 
@@ -29,19 +38,51 @@ def reduce_replaced(value: object) -> tuple[Any, ...] | None:
     return (pkgutil.resolve_name, (entry[1],)) if entry else None
 
 
+def replace_function(module: Any, name: str, replacement: Any) -> Any:
+    """Put another function in the place of a module's own, so that both can still be pickled."""
+    original = getattr(module, name)
+    for function in (original, replacement):
+        _replaced[id(function)] = (function, f"{module.__name__}:{name}")
+    for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if original in supported:
+            supported.add(replacement)
+    setattr(module, name, replacement)
+    return replacement
+
+
+def full_path(path: Any, folder: int | None = None) -> str | None:
+    """The path that a name or a descriptor means, in the open `folder` if one is given. None if it has no path."""
+    if isinstance(path, int):
+        return _path_of_descriptor(path)
+    name = os.fsdecode(path)
+    return name if folder is None or folder < 0 else os.path.join(_path_of_descriptor(folder) or "", name)
+
+
+def _path_of_descriptor(descriptor: int) -> str | None:
+    """On Windows there is none to be had, but there a descriptor changes its file only if it was opened to write."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "darwin":
+            import fcntl
+
+            return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+        if sys.platform == "linux" and os.fstat(descriptor).st_nlink:
+            return os.readlink(f"/proc/self/fd/{descriptor}")
+    return None
+
+
 class RedirectedWrites:
     """The copy of the file tree."""
 
     def __init__(self, folder: Path) -> None:
-        self._inside = str(folder) + os.sep
+        self._inside = os.path.normcase(folder) + os.sep
         self._root = os.path.join(folder, f"mirror-{os.getpid()}")
-        self._exists = os.path.lexists
-        self._stat = os.stat
+        self.copies: dict[str, str] = {}  # by the real path
 
     def allows(self, path: Any) -> bool:
         """Whether a write to this path harms nothing."""
-        real = os.path.realpath(os.fsdecode(path))
-        return real.startswith(self._inside) or real == os.path.realpath(os.devnull)
+        with _unredirected():
+            real = os.path.realpath(os.fsdecode(path))
+            return os.path.normcase(real).startswith(self._inside) or real == os.path.realpath(os.devnull)
 
     def install(self) -> None:
         def open_writes(mode: Any = "r", *_: Any, **__: Any) -> tuple[bool, bool]:
@@ -50,6 +91,9 @@ class RedirectedWrites:
         def os_open_writes(flags: int, *_: Any, **__: Any) -> tuple[bool, bool]:
             return bool(flags & WRITE_FLAGS), not flags & os.O_TRUNC
 
+        def follows_copy(*_: Any, **__: Any) -> tuple[bool, bool]:
+            return False, False
+
         opener = self._replace(io, "open", "file", open_writes)
         builtins.open = _io.open = opener
         # IPython gives each notebook an `open` of its own, which holds the original.
@@ -57,29 +101,15 @@ class RedirectedWrites:
             vars(shell)["io_open"] = opener
         self._replace(os, "open", "path", os_open_writes)
         self._replace(os, "mkdir", "path", lambda *_, **__: (True, True))
-        for name in ("stat", "remove", "unlink", "rmdir", "chmod", "utime"):
-            self._replace(os, name, "path", lambda *_, **__: (False, False))
+        for name in ("stat", "lstat", "access", "listdir", "scandir", "remove", "unlink", "rmdir", "chmod", "utime"):
+            self._replace(os, name, "path", follows_copy)
         for name in ("rename", "replace"):
             self._replace_move(name)
-        with contextlib.suppress(ImportError):
-            self._replace_sqlite()
-
-    def _replace_sqlite(self) -> None:
-        """SQLite is native code: Landlock would refuse its writes, and without Landlock they would go through."""
-        import _sqlite3
-        import sqlite3
-
-        original = sqlite3.connect
-
-        def redirected(database: Any, *args: Any, **kwargs: Any) -> Any:
-            name = os.fsdecode(database)
-            if name not in ("", ":memory:") and not name.startswith("file:"):
-                database = self._redirect(name, True, True)
-                if database != name and os.path.exists(f"{name}-wal"):
-                    self._redirect(f"{name}-wal", True, True)
-            return original(database, *args, **kwargs)
-
-        sqlite3.connect = sqlite3.dbapi2.connect = self._put(_sqlite3, "connect", redirected)
+        if sys.platform == "win32":
+            # These are native there. Without `CopyFile2`, shutil copies by opening the files.
+            for name in ("exists", "lexists", "isdir", "isfile"):
+                self._replace(os.path, name, "path", follows_copy)
+            vars(sys.modules["_winapi"]).pop("CopyFile2", None)
 
     def _replace(self, module: Any, name: str, first: str, intent: Callable[..., tuple[bool, bool]]) -> Any:
         original = getattr(module, name)
@@ -87,11 +117,19 @@ class RedirectedWrites:
         def redirected(*args: Any, **kwargs: Any) -> Any:
             if not args and first in kwargs:
                 args = (kwargs.pop(first),)
-            if args and kwargs.get("dir_fd") is None:
-                args = (self._redirect(args[0], *intent(*args[1:], **kwargs)), *args[1:])
-            return original(*args, **kwargs)
+            if not args or _state.is_looking:
+                return original(*args, **kwargs)
+            path, *rest = args
+            writes, keeps_content = intent(*rest, **kwargs)
+            if kwargs.get("dir_fd") is not None:
+                if not writes:
+                    return original(*args, **kwargs)
+                path = full_path(path, kwargs.pop("dir_fd"))  # the event for `open` does not tell the folder
+            target = self.redirect(path, writes, keeps_content)
+            with _named(path, target):
+                return original(target, *rest, **kwargs)
 
-        return self._put(module, name, redirected)
+        return replace_function(module, name, redirected)
 
     def _replace_move(self, name: str) -> None:
         original = getattr(os, name)
@@ -99,55 +137,68 @@ class RedirectedWrites:
         def redirected(src: Any, dst: Any, **kwargs: Any) -> Any:
             if any(descriptor is not None for descriptor in kwargs.values()):
                 return original(src, dst, **kwargs)
-            return original(self._redirect(src, False, False), self._redirect(dst, True, False))
+            return original(self.redirect(src, False, False), self.redirect(dst, True, False))
 
-        self._put(os, name, redirected)
+        replace_function(os, name, redirected)
 
-    @staticmethod
-    def _put(module: Any, name: str, replacement: Any) -> Any:
-        original = getattr(module, name)
-        for function in (original, replacement):
-            _replaced[id(function)] = (function, f"{module.__name__}:{name}")
-        for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-            if original in supported:
-                supported.add(replacement)
-        setattr(module, name, replacement)
-        return replacement
-
-    def _redirect(self, path: Any, writes: bool, keeps_content: bool) -> Any:
+    def redirect(self, path: Any, writes: bool, keeps_content: bool) -> Any:
+        """The path to use in the place of this one. A read follows a copy that an earlier write has made."""
         if not isinstance(path, (str, bytes, os.PathLike)):
             return path
-        absolute = os.path.abspath(os.fsdecode(path))
-        if absolute.startswith(self._inside):
-            return path
-        copy = self._copy_of(absolute)
-        if not writes:
-            return copy if self._exists(copy) and not self._is_real_folder(absolute) else path
-        if self.allows(path):
-            return path
-        if not self._exists(copy) and not self._prepare(absolute, copy, keeps_content):
-            return path  # the guard refuses it
-        return copy
+        with _unredirected():
+            absolute = os.path.abspath(os.fsdecode(path))
+            if os.path.normcase(absolute).startswith(self._inside):
+                return path
+            copy = self._copy_of(absolute)
+            if not writes:
+                return copy if os.path.lexists(copy) and not os.path.isdir(absolute) else path
+            if self.allows(path):
+                return path
+            if not os.path.lexists(copy) and not self._prepare(path, absolute, keeps_content):
+                return path  # the guard refuses it
+            self.copies[absolute] = copy
+            return copy
 
     def _copy_of(self, absolute: str) -> str:
         drive, rest = os.path.splitdrive(absolute)
-        return os.path.join(self._root, drive.strip(":\\"), rest.lstrip(os.sep))
+        return os.path.join(self._root, drive.strip(":\\?."), rest.lstrip(os.sep))
 
-    def _is_real_folder(self, absolute: str) -> bool:
-        try:
-            return self._stat(absolute).st_mode & 0o170000 == 0o040000
-        except OSError:
-            return False
-
-    def _prepare(self, absolute: str, copy: str, keeps_content: bool) -> bool:
+    def _prepare(self, path: Any, absolute: str, keeps_content: bool) -> bool:
         """Lay out the copy so that the call succeeds or fails as it would on the real path."""
-        parent = os.path.dirname(absolute)
+        copy, parent = self._copy_of(absolute), os.path.dirname(absolute)
+        if sys.platform == "win32" and len(copy) >= _LONGEST_WINDOWS_PATH:
+            return False
+        if os.path.isdir(absolute):
+            os.makedirs(copy, exist_ok=True)
+            return True
+        decides = absolute if os.path.exists(absolute) else parent
+        if os.path.exists(decides) and not os.access(decides, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
         if os.path.isdir(parent):
             os.makedirs(self._copy_of(parent), exist_ok=True)
-        if self._is_real_folder(absolute):
-            os.makedirs(copy, exist_ok=True)
-        elif keeps_content and os.path.isfile(absolute):
+        if keeps_content and os.path.isfile(absolute):
             if os.path.getsize(absolute) > _LARGEST_COPY:
                 return False
             shutil.copyfile(absolute, copy)
         return True
+
+
+@contextlib.contextmanager
+def _unredirected() -> Iterator[None]:
+    """For our own looks at the real tree."""
+    before, _state.is_looking = _state.is_looking, True
+    try:
+        yield
+    finally:
+        _state.is_looking = before
+
+
+@contextlib.contextmanager
+def _named(path: Any, target: Any) -> Iterator[None]:
+    """An error names the path that the caller gave, not its copy."""
+    try:
+        yield
+    except OSError as error:
+        if target is not path:
+            error.filename = os.fspath(path)
+        raise

@@ -9,9 +9,10 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from pickle_magic._inspect.static import describe_error
-from pickle_magic._isolation.guard.audit import Guard, reads_as_refusal
+from pickle_magic._inspect.static import describe_error, instance_dict
+from pickle_magic._isolation.guard.audit import Guard
 from pickle_magic._isolation.load.tolerant_unpickler import LoadFailure, TolerantUnpickler
+from pickle_magic._log import caught
 from pickle_magic._targets.base import Worker
 
 # Every copy lives until the process is killed, so that none of their finalizers runs.
@@ -33,9 +34,9 @@ class Payload:
 class Loaded:
     """How a load went."""
 
-    error: str = ""
+    error: str | None = None
     failures: tuple[LoadFailure, ...] = ()
-    undecided: str = ""  # why there is no verdict
+    undecided: str | None = None  # why there is no verdict
 
 
 def load(payload: Payload, guard: Guard, probe: str = "") -> Loaded:
@@ -51,7 +52,7 @@ def load(payload: Payload, guard: Guard, probe: str = "") -> Loaded:
 
 def _load(payload: Payload, guard: Guard, probe: str) -> Loaded:
     unpickler = importlib.import_module(payload.worker.unpickler).Unpickler
-    error = ""
+    error = None
     with open(payload.path, "rb") as file:
         if payload.whole:
             try:
@@ -68,11 +69,11 @@ def _load(payload: Payload, guard: Guard, probe: str) -> Loaded:
                 return Loaded(undecided=guard.refusal() or _run(probe, copy, guard))
         file.seek(0)
         try:
-            failures = _fresh(TolerantUnpickler(file, _class_finder(unpickler))).failures()
+            failures = _fresh(TolerantUnpickler(file, _class_finder(unpickler), guard.refusal)).failures()
         except Exception:
+            caught("looking for every object that does not load")
             failures = []  # the verdict and the error stand without them
-    kept = (failure for failure in failures if not reads_as_refusal(failure.cause))
-    return Loaded(error, tuple(kept))
+    return Loaded(error, tuple(failures))
 
 
 def _class_finder(unpickler: Any) -> Any:
@@ -85,13 +86,14 @@ def _class_finder(unpickler: Any) -> Any:
 def _fresh(unpickler: Any) -> Any:
     """Keep an unpickler and its objects alive. Forget the classes of earlier loads, which cloudpickle would reuse."""
     _copies.append(unpickler)
-    for name in ("cloudpickle.cloudpickle", "ray.cloudpickle.cloudpickle", "pyspark.cloudpickle.cloudpickle"):
-        getattr(sys.modules.get(name), "_DYNAMIC_CLASS_TRACKER_BY_ID", {}).clear()
+    for name, module in list(sys.modules.items()):
+        if "cloudpickle" in name:  # many libraries bring a copy of their own
+            instance_dict(module).get("_DYNAMIC_CLASS_TRACKER_BY_ID", {}).clear()
     return unpickler
 
 
-def _run(probe: str, copy: object, guard: Guard) -> str:
-    scope = {"obj": copy}
+def _run(probe: str, copy: object, guard: Guard) -> str | None:
+    scope = {"obj": copy, "guard": guard}
     _copies.append(scope)
     try:
         exec(probe, scope)

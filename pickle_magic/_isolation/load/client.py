@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import pickle
 import signal
@@ -14,9 +13,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from pickle_magic._inspect.signal_errors import let_through
 from pickle_magic._isolation import crash_report
 from pickle_magic._isolation.load.attempt import Loaded, Payload, load
-from pickle_magic._isolation.load.server import WORKER_FLAG, Request, Start, trace_file
+from pickle_magic._isolation.load.server import WORKER_FLAG, Answer, Request, Start
 from pickle_magic._isolation.snapshot import process as snapshot
 
 _MOST_BYTES_KEPT = 2**30  # the process keeps every copy alive, so it is replaced after this much
@@ -34,8 +34,8 @@ class Loader:
         self._folder = folder
         self._extra_path = list(extra_path)
         self._processes: dict[bool, subprocess.Popen[bytes]] = {}  # by whether they inherit the path
+        self._traces: dict[bool, Path] = {}
         self._bytes_kept = 0
-        self._numbers = itertools.count()
 
     def load(self, payload: Payload, seconds: float, tick: Callable[[], None], probe: str = "") -> Loaded:
         """Load one payload, calling `tick` while waiting."""
@@ -54,6 +54,7 @@ class Loader:
                     return loaded
         except OSError as error:
             self.close()
+            let_through(error)
             return Loaded(undecided=f"the load process could not be used: {error}")
 
     def _ask(
@@ -61,7 +62,7 @@ class Loader:
     ) -> tuple[Loaded | None, bool]:
         key = payload.worker.inherits_path
         process = self._processes.get(key) or self._start(key)
-        request = Request(payload, probe, max(deadline - time.monotonic(), 0.001), self._answer_file())
+        request = Request(payload, probe, max(deadline - time.monotonic(), 0.001), self._new_file("answer"))
         _send(process, request)
         pause = 0.0001
         while not request.answer.exists():
@@ -70,19 +71,21 @@ class Loader:
                 code, late = process.poll(), time.monotonic() >= deadline
                 self._end(key)
                 what = "loading it ran out of time" if late else f"the load process {crash_report.ending(code or 0)}"
-                return Loaded(undecided=what + crash_report.place(trace_file(self._folder, process.pid))), not late
+                return Loaded(undecided=what + crash_report.place(self._traces[key].read_bytes())), not late
             tick()
             time.sleep(pause)
             pause = min(1.5 * pause, 0.02)
-        loaded, spoiled = pickle.loads(request.answer.read_bytes())
-        if spoiled or loaded is None:
+        answer: Answer = pickle.loads(request.answer.read_bytes())
+        if answer.is_spoiled or answer.loaded is None:
             self._end(key)
-        return loaded, False
+        return answer.loaded, False
 
-    def _answer_file(self) -> Path:
-        return self._folder / f"answer-{next(self._numbers)}"
+    def _new_file(self, kind: str) -> Path:
+        return self._folder / f"{kind}-{os.urandom(8).hex()}"
 
     def _start(self, inherits_path: bool) -> subprocess.Popen[bytes]:
+        trace = self._traces[inherits_path] = self._new_file("trace")
+        trace.touch()
         process = self._processes[inherits_path] = subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM, str(Path(__file__).parents[3])],
             stdin=subprocess.PIPE,
@@ -90,7 +93,9 @@ class Loader:
             stderr=subprocess.DEVNULL,
             bufsize=0,
             env={**os.environ, WORKER_FLAG: "1"},
+            # Ctrl-C is for the kernel, which then ends this process.
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         main = vars(sys.modules["__main__"])
         script: str | None = main.get("__file__")
@@ -101,7 +106,7 @@ class Loader:
         run_main: dict[str, Any] = {"init_main_from_path": script} if script else {}
         if spec := main.get("__spec__"):
             run_main = {"init_main_from_name": spec.name}
-        _send(process, Start(self._folder, os.getpid(), self._extra_path + path, not inherits_path, run_main))
+        _send(process, Start(self._folder, trace, os.getpid(), self._extra_path + path, not inherits_path, run_main))
         return process
 
     def _load_forked(self, payload: Payload, seconds: float, tick: Callable[[], None], probe: str) -> Loaded:

@@ -24,6 +24,7 @@ class Start:
     """How the process sets itself up."""
 
     folder: Path
+    trace: Path  # where faulthandler writes
     parent: int
     path: list[str]
     keeps_default_path: bool
@@ -36,6 +37,12 @@ class Request:
     probe: str
     seconds: float
     answer: Path
+
+
+@dataclass(frozen=True)
+class Answer:
+    loaded: Loaded | None  # None if what an earlier load left behind took part in this one
+    is_spoiled: bool  # whether this load left something that a new worker would not have
 
 
 class _Leftovers:
@@ -69,7 +76,7 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     start: Start = pickle.load(requests)
     linux.yield_to_parent(start.parent)
-    trace = os.open(trace_file(start.folder, os.getpid()), os.O_WRONLY | os.O_CREAT)
+    trace = os.open(start.trace, os.O_WRONLY | os.O_CREAT)
     faulthandler.enable(trace, all_threads=False)
     guard = Guard(start.folder)
     sys.path[:] = start.path + (sys.path if start.keeps_default_path else [])
@@ -83,14 +90,10 @@ def serve() -> None:
             loaded = _run_main(start, request.payload) or load(request.payload, guard, request.probe)
             faulthandler.cancel_dump_traceback_later()
             draft = request.answer.with_suffix(".draft")
-            draft.write_bytes(pickle.dumps((None if leftovers.used else loaded, leftovers.could_hide_failures())))
+            draft.write_bytes(pickle.dumps(Answer(None if leftovers.used else loaded, leftovers.could_hide_failures())))
             draft.replace(request.answer)
     finally:
         os._exit(1)
-
-
-def trace_file(folder: Path, pid: int) -> Path:
-    return folder / f"trace-{pid}"
 
 
 def _run_main(start: Start, payload: Payload) -> Loaded | None:

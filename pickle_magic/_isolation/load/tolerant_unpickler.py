@@ -34,9 +34,12 @@ class TolerantUnpickler(pickle._Unpickler):
     metastack: list[list[Any]]
     memo: dict[int, Any]
 
-    def __init__(self, file: IO[bytes], find_class: Callable[[str, str], Any]) -> None:
+    def __init__(
+        self, file: IO[bytes], find_class: Callable[[str, str], Any], refusal: Callable[[Exception], str | None]
+    ) -> None:
         super().__init__(file)
         self._find_class = find_class
+        self._refusal = refusal  # what the guard caused is no failure
         self._failed: list[tuple[tuple[object, ...], Fault, str]] = []  # the objects it may belong to, best first
 
     def failures(self) -> list[LoadFailure]:
@@ -57,6 +60,8 @@ class TolerantUnpickler(pickle._Unpickler):
             return stand_in
 
     def _note(self, error: Exception, fault: Fault, *owners: object) -> None:
+        if self._refusal(error):
+            return
         if isinstance(error, ModuleNotFoundError):
             fault = "missing-module"
         for frame, _ in traceback.walk_tb(error.__traceback__):

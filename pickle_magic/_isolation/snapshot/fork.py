@@ -1,7 +1,12 @@
-"""Forking without harm to the parent, and cutting the child off from it."""
+"""Forking so that none of the user's code runs, in the parent or in the child.
+
+`os.fork` runs the C libraries' fork handlers, of which OpenBLAS's can hang the parent. It runs Python's too, and in the
+child it frees what the other threads kept, with its finalizers, while the files are still the real ones.
+"""
 
 from __future__ import annotations
 
+import _imp
 import contextlib
 import ctypes
 import gc
@@ -9,154 +14,179 @@ import itertools
 import operator
 import os
 import signal
-import stat
+import struct
 import sys
-import tempfile
-from collections.abc import Collection
-from functools import cache
-from pathlib import Path
+import sysconfig
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
 
-_LARGEST_PRIVATE_COPY = 2**20
-_MAP_FIXED = 0x10
-_THREAD_POOLS = {
-    "openblas": [f"{start}openblas_set_num_threads{end}" for start in ("", "scipy_") for end in ("", "64_")],
-    "libgomp": ["omp_set_num_threads"],
-    "libomp": ["omp_set_num_threads"],
-    "libiomp": ["omp_set_num_threads"],
-}
+Step = Callable[[], object]
+
+ANY_CHILD = 0x40000000  # __WALL: without it, `waitpid` does not see a child that ends without a signal
+_CLONE = {"x86_64": 56, "aarch64": 220, "riscv64": 220, "ppc64le": 120}
+_CLONE_CHILD_SETTID = 0x01000000
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_INTERPRETER_BYTES = 2**17  # its lists of fork handlers lie well within this
+
+_kept_in_child: list[object] = []  # what the child lets go of, and must not finalize
 
 
 @cache
 def supported() -> bool:
-    """`_Fork` came with glibc 2.34."""
-    return sys.platform == "linux" and os.path.isdir("/proc/self/fd") and hasattr(ctypes.PyDLL(None), "_Fork")
+    """Whether this process can be forked in this way. `_Fork` came with glibc 2.34."""
+    if sys.platform != "linux" or sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return False
+    return hasattr(ctypes.PyDLL(None), "_Fork") and _links_come_first() and len(_handler_lists()) == 3
 
 
 def fork() -> int:
-    """Like `os.fork`, without the C libraries' fork handlers: OpenBLAS's can hang the parent.
-
-    In the child the collector stays off, so that it runs none of the parent's finalizers.
-    """
-    python = ctypes.PyDLL(None)
-    before, in_parent, in_child = (
-        ctypes.pythonapi[name] for name in ("PyOS_BeforeFork", "PyOS_AfterFork_Parent", "PyOS_AfterFork_Child")
-    )
-    before.restype = in_parent.restype = in_child.restype = None
-    # The three calls are chained by C iterators. Bytecode between them could hand the interpreter to another thread,
-    # or raise KeyboardInterrupt, while its locks are held.
-    result, which = itertools.tee(map(operator.call, [python["_Fork"]]))
-    after = map(operator.call, map((in_parent, in_child).__getitem__, map(operator.not_, which)))
-    collecting = gc.isenabled()
+    """Like `os.fork`. In the child, the collector, tracing and the handlers of signals stay off."""
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     pid = -1
-    gc.disable()
     try:
-        _, _, pid = itertools.chain(map(operator.call, [before]), after, result)
-    finally:
-        if collecting and pid != 0:
-            gc.enable()
-    if pid < 0:
-        raise OSError("the system refused a new process")
-    return int(pid)
-
-
-def cut_off(keep: Collection[int], memory: int, folder: Path) -> None:
-    """In the child: give up all that is shared with the parent, but for the descriptors in `keep`."""
-    os.setsid()
-    sys.settrace(None)
-    sys.setprofile(None)
-    signal.set_wakeup_fd(-1)
-    _replace_descriptors(keep, folder)
-    _mute_streams()
-    mappings = [line.split(maxsplit=5) for line in Path("/proc/self/maps").read_text(errors="replace").splitlines()]
-    _unshare_memory(mappings)
-    _use_one_thread({fields[5] for fields in mappings if len(fields) == 6})
-    _cap_memory(memory)
-
-
-def _replace_descriptors(keep: Collection[int], folder: Path) -> None:
-    """A shared descriptor shares its offset, and holds a pipe open."""
-    import fcntl
-
-    null = os.open(os.devnull, os.O_RDWR)
-    for descriptor in map(int, os.listdir("/proc/self/fd")):
-        if descriptor == null or descriptor in keep:
-            continue
-        try:
-            access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
-        except OSError:
-            continue  # the listing's own descriptor
-        try:
-            private = _private_handle(descriptor, access, folder)
-        except OSError:
-            os.dup2(null, descriptor)
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        for system_call in _system_calls():
+            if (pid := _fork_by(system_call)) >= 0:
+                break
         else:
-            os.dup2(private, descriptor)
-            os.close(private)
+            raise OSError("the system refused a new process")
+        if pid == 0:
+            os.setsid()
+            _drop_signal_handlers()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, () if pid == 0 else blocked)
+    return pid
 
 
-def _private_handle(descriptor: int, access: int, folder: Path) -> int:
-    status = os.fstat(descriptor)
-    if access == os.O_WRONLY and (descriptor <= 2 or stat.S_ISREG(status.st_mode)):
-        return os.open(os.devnull, os.O_WRONLY)
-    if descriptor <= 2:
-        return os.open(os.devnull, os.O_RDWR)
-    if not stat.S_ISREG(status.st_mode):
-        # Any use of this one fails. The null device would pass for a pipe or a socket that has ended.
-        return os.open(os.devnull, os.O_PATH)
-    if access == os.O_RDWR and status.st_size <= _LARGEST_PRIVATE_COPY:
-        private, path = tempfile.mkstemp(dir=folder)
-        os.unlink(path)
-        os.write(private, os.pread(descriptor, status.st_size, 0))
-    else:
-        private = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
-    os.lseek(private, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
-    return private
+def _fork_by(system_call: Callable[[], int]) -> int:
+    """Run the steps of a fork, chained by C iterators.
+
+    Bytecode between them could hand the interpreter to another thread, or raise KeyboardInterrupt, half-way.
+    """
+    pids: list[int] = []
+    saved = [(handlers, list[Any]()) for handlers in _handler_lists()]
+    # The child clears each thread state that it finds by walking from the newest. So an empty one is put there, and
+    # in the child it leads nowhere.
+    empty_state, own_state = ctypes.c_void_p(), ctypes.c_void_p(_address("PyThreadState_Get"))
+    new_state = map(_function("PyThreadState_New", ctypes.c_void_p), [_interpreter()])
+    unlink = _function("memset")
+
+    first: list[Step] = [_imp.acquire_lock, gc.disable]  # only the first step can wait for another thread
+    for handlers, copy in saved:
+        first += [partial(copy.extend, handlers), handlers.clear]
+    first += [
+        partial(list, map(partial(setattr, empty_state, "value"), new_state)),
+        _function("PyOS_BeforeFork"),
+        partial(pids.extend, map(operator.call, [system_call])),
+    ]
+    in_parent: list[Step] = [
+        _function("PyOS_AfterFork_Parent"),
+        partial(_function("PyThreadState_Clear"), empty_state),
+        partial(_function("PyThreadState_Delete"), empty_state),
+        *(partial(handlers.extend, copy) for handlers, copy in saved),
+        gc.enable if gc.isenabled() else gc.disable,
+        _imp.release_lock,
+    ]
+    in_child: list[Step] = [
+        *(partial(unlink, state, 0, ctypes.c_size_t(2 * _WORD)) for state in (empty_state, own_state)),
+        _function("PyOS_AfterFork_Child"),
+        _imp.release_lock,
+        partial(_kept_in_child.extend, (saved, sys.gettrace(), sys.getprofile())),
+        *_steps_that_end_tracing(),
+    ]
+    last = itertools.chain.from_iterable(map((in_parent, in_child).__getitem__, map(operator.not_, pids)))
+    results = list(map(operator.call, itertools.chain(first, last)))
+    if pids[0] == 0:
+        _kept_in_child.append(results)
+    return pids[0]
 
 
-def _mute_streams() -> None:
-    """ipykernel's streams reconnect to the parent after a fork. The objects stay, since picklers know them."""
-    if iostream := sys.modules.get("ipykernel.iostream"):
-        iostream.OutStream.write = lambda self, text: len(text)
-        iostream.OutStream.flush = lambda self: None
-    if session := sys.modules.get("jupyter_client.session"):
-        session.Session.send = lambda *args, **kwargs: None
+def _steps_that_end_tracing() -> Iterator[Step]:
+    """A debugger or a profiler would go on writing to its files and sockets."""
+    yield partial(sys.settrace, None)
+    yield partial(sys.setprofile, None)
+    if sys.version_info >= (3, 12):
+        events = [event for event in vars(sys.monitoring.events).values() if event]
+        for tool, event in itertools.product(filter(sys.monitoring.get_tool, range(6)), events):
+            yield partial(sys.monitoring.register_callback, tool, event, None)
 
 
-def _unshare_memory(mappings: list[list[str]]) -> None:
-    """A write to shared memory would reach the parent. Small mappings are copied; a write to another ends the child."""
-    import mmap
-
-    libc = ctypes.CDLL(None)
-    with open("/proc/self/mem", "rb", buffering=0) as memory:  # reading past a file's end here is an error, not a crash
-        for fields in (fields for fields in mappings if fields[1] == "rw-s"):
-            start, end = (int(address, 16) for address in fields[0].split("-"))
-            place = ctypes.c_void_p(start), ctypes.c_size_t(end - start)
-            libc.mprotect(*place, mmap.PROT_READ)
-            is_device = fields[-1].startswith("/dev/") and not fields[-1].startswith(("/dev/shm/", "/dev/zero"))
-            if end - start <= _LARGEST_PRIVATE_COPY and not is_device:
-                with contextlib.suppress(OSError):
-                    content = os.pread(memory.fileno(), end - start, start)
-                    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_FIXED
-                    libc.mmap(*place, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, ctypes.c_long(0))
-                    ctypes.memmove(start, content, len(content))
+def _drop_signal_handlers() -> None:
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals():
+        if callable(handler := signal.getsignal(number)):
+            _kept_in_child.append(handler)
+            signal.signal(number, signal.SIG_IGN)  # discards one that was sent to the kernel's whole group
+            signal.signal(number, signal.SIG_DFL)
 
 
-def _use_one_thread(libraries: set[str]) -> None:
-    """The threads of these pools did not come along, so parallel work would wait for them for ever."""
-    for path, (marker, functions) in itertools.product(libraries, _THREAD_POOLS.items()):
-        if marker in path.rpartition("/")[2]:
-            with contextlib.suppress(OSError):
-                library = ctypes.CDLL(path, os.RTLD_NOLOAD)
-                for function in functions:
-                    if hasattr(library, function):
-                        library[function](1)
+def _system_calls() -> Iterator[Callable[[], int]]:
+    """Ways to fork, best first. A child that ends without SIGCHLD is hidden from `os.wait()`; emulators refuse that."""
+    number, thread_id = _CLONE.get(os.uname().machine), _address_of_thread_id()
+    if number and thread_id and _WORD == 8:
+        # The last two arguments change places between processors, and the flags leave the other one unread.
+        arguments = (number, _CLONE_CHILD_SETTID, 0, 0, thread_id, thread_id)
+        yield partial(_function("syscall", ctypes.c_long), *map(ctypes.c_long, arguments))
+    yield _function("_Fork", ctypes.c_int)
 
 
-def _cap_memory(extra: int) -> None:
-    import resource
+def _address_of_thread_id() -> int | None:
+    """Where glibc keeps this thread's id, which must change in the child. It tells debuggers the offset."""
+    try:
+        _, _, offset = (ctypes.c_uint32 * 3).in_dll(ctypes.PyDLL(None), "_thread_db_pthread_tid")
+    except ValueError:
+        return None
+    address: int = _address("pthread_self") + offset
+    return address if ctypes.c_int.from_address(address).value == _function("gettid", ctypes.c_int)() else None
 
-    used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
-    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    if soft == resource.RLIM_INFINITY or soft > used + extra:
-        resource.setrlimit(resource.RLIMIT_DATA, (used + extra, hard))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+def _links_come_first() -> bool:
+    """Whether a thread state starts with its two neighbours and its interpreter, as it does from 3.11 to 3.15."""
+    fields = (ctypes.c_void_p * 3).from_address(_address("PyThreadState_Get"))
+    return bool(fields[2] == _interpreter().value)
+
+
+@cache
+def _handler_lists() -> list[list[Any]]:
+    """The lists that `os.register_at_fork` fills. Nothing gives them out, so they are known by a marker put in each."""
+    marker = partial(int)  # harmless, should another thread fork meanwhile
+    os.register_at_fork(before=marker, after_in_parent=marker, after_in_child=marker)
+    with contextlib.suppress(OSError), open("/proc/self/mem", "rb", buffering=0) as memory:
+
+        def words(address: int, count: int) -> list[int]:
+            """A wrong address is an error here, not a crash."""
+            try:
+                data = os.pread(memory.fileno(), count * _WORD, address)
+            except (OSError, OverflowError):
+                return []
+            return [word for (word,) in struct.iter_unpack("P", data[: len(data) - len(data) % _WORD])]
+
+        def holds_marker(address: int) -> bool:
+            match words(address, 4):
+                case [_, kind, length, items] if kind == id(list):
+                    return id(marker) in words(items, min(length, _INTERPRETER_BYTES))
+            return False
+
+        pointers = dict.fromkeys(words(_interpreter().value or 0, _INTERPRETER_BYTES // _WORD))
+        addresses = itertools.islice(filter(holds_marker, pointers), 3)
+        found: list[Any] = [ctypes.cast(address, ctypes.py_object).value for address in addresses]
+        for handlers in found:
+            del handlers[[*map(id, handlers)].index(id(marker))]
+        return found
+    return []
+
+
+def _function(name: str, result: Any = None) -> Any:
+    """A C function of Python or of libc, which keeps the interpreter to this thread while it runs."""
+    function = ctypes.pythonapi[name]
+    function.restype = result
+    return function
+
+
+def _address(function: str) -> int:
+    return int(_function(function, ctypes.c_void_p)())
+
+
+def _interpreter() -> ctypes.c_void_p:
+    return ctypes.c_void_p(_address("PyInterpreterState_Get"))

@@ -6,25 +6,26 @@ import contextlib
 import faulthandler
 import os
 import pickle
-import platform
-import select
 import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from multiprocessing import connection
 from pathlib import Path
 from typing import Any
 
+from pickle_magic._inspect.signal_errors import let_through
 from pickle_magic._inspect.static import describe_error
 from pickle_magic._isolation import crash_report, scratch
 from pickle_magic._isolation.guard import linux
 from pickle_magic._isolation.guard.audit import Guard
-from pickle_magic._isolation.snapshot import fork
+from pickle_magic._isolation.snapshot import cut_off, fork, gpu_drivers
+from pickle_magic._isolation.snapshot.stall import StallDetector
 
-_MOST_MEMORY = 4 * 2**30
-_STALL_SECONDS = 0.3
 _LATE = "the check ran out of time"
-_FUTEX = {"x86_64": "202", "aarch64": "98", "riscv64": "98", "ppc64le": "221", "s390x": "238"}.get(platform.machine())
+# The child's notes are a file in memory: what it is doing, and after that the traces that faulthandler writes.
+_LABEL_BYTES = 200
+_MOST_TRACE_BYTES = 2**17
 
 _switched_on = True
 
@@ -42,55 +43,37 @@ class Lost(Exception):
     """The snapshot gave no answer. The message says why, and where it was."""
 
 
-class Stalled(Lost):
-    """The snapshot waits for a lock or a thread that the fork left behind."""
+class NeedsKernel(Lost):
+    """The work needs something that only the kernel has."""
+
+    why: str
 
 
-class _Pipe:
-    """Pickled messages over a pair of descriptors."""
+class Stalled(NeedsKernel):
+    why = "a snapshot stalled on a lock or a thread that it does not have"
 
-    def __init__(self, incoming: int, outgoing: int) -> None:
-        self.descriptors = (incoming, outgoing)
-        self._poll = select.poll()
-        self._poll.register(incoming, select.POLLIN)
 
-    def send(self, message: object) -> None:
-        data = pickle.dumps(message)
-        view = memoryview(len(data).to_bytes(8) + data)
-        while view:
-            view = view[os.write(self.descriptors[1], view) :]
-
-    def ready(self, seconds: float) -> bool:
-        return bool(self._poll.poll(1000 * seconds))
-
-    def receive(self) -> Any:
-        return pickle.loads(self._read(int.from_bytes(self._read(8))))
-
-    def _read(self, count: int) -> bytes:
-        data = bytearray()
-        while len(data) < count:
-            chunk = os.read(self.descriptors[0], count - len(data))
-            if not chunk:
-                raise EOFError
-            data += chunk
-        return bytes(data)
-
-    def close(self) -> None:
-        for descriptor in self.descriptors:
-            os.close(descriptor)
+class NeedsDevice(NeedsKernel):
+    why = "a snapshot cannot use the GPU"
 
 
 class ChildChannel:
     """What the work in a snapshot is given."""
 
-    def __init__(self, pipe: _Pipe, guard: Guard, label: int) -> None:
-        self.send, self.receive = pipe.send, pipe.receive
+    def __init__(self, pipe: connection.Connection, guard: Guard, notes: int) -> None:
         self.guard = guard
-        self._label = label
+        self._pipe = pipe
+        self._notes = notes
+
+    def send(self, message: object) -> None:
+        self._pipe.send_bytes(pickle.dumps(message))
+
+    def receive(self) -> Any:
+        return self._pipe.recv()
 
     def announce(self, activity: str) -> None:
         """Leave word of what runs next, in case it ends the process."""
-        os.pwrite(self._label, activity.encode(errors="replace")[:200].ljust(200), 0)
+        _write_label(self._notes, activity)
 
     @contextlib.contextmanager
     def limit(self, seconds: float) -> Iterator[None]:
@@ -107,75 +90,74 @@ class Snapshot:
 
     def __init__(self, work: Callable[[ChildChannel], None], folder: Path | None = None) -> None:
         self._pid = 0
-        self._waiting_since: tuple[float, str] | None = None
         self._cleanup = contextlib.ExitStack()
         try:
             if folder is None:
                 folder = scratch.create()
                 self._cleanup.callback(scratch.remove, folder)
-            self._folder = folder
-            self._start(work)
+            self._start(work, folder)
         except BaseException as error:
             self.close()
+            let_through(error)
             if isinstance(error, OSError):
                 raise Lost(f"no snapshot could be made: {error}") from None
             raise
+        self._stall = StallDetector(self._pid)
 
-    def _start(self, work: Callable[[ChildChannel], None]) -> None:
-        (from_child, to_parent), (from_parent, to_child) = os.pipe(), os.pipe()
-        self._pipe = _Pipe(from_child, to_child)
+    def _start(self, work: Callable[[ChildChannel], None], folder: Path) -> None:
+        self._notes = linux.memory_file()
+        self._cleanup.callback(os.close, self._notes)
+        os.lseek(self._notes, _LABEL_BYTES, os.SEEK_SET)
+        self._pipe, far_end = connection.Pipe()
         self._cleanup.callback(self._pipe.close)
         parent = os.getpid()
-        with contextlib.closing(_Pipe(from_parent, to_parent)) as pipe:
+        with far_end:
             try:
                 self._pid = fork.fork()
                 if self._pid == 0:
-                    self._live(work, pipe, parent)
+                    linux.yield_to_parent(parent)
+                    work(self._prepare_child(far_end, folder))
+                    os._exit(0)
             except Exception as error:
                 if os.getpid() == parent:
                     raise
-                self._file("label", os.getpid()).write_text(f"raised {describe_error(error)}")
+                _write_label(self._notes, f"raised {describe_error(error)}")
             finally:
                 if os.getpid() != parent:
                     os._exit(1)
 
-    def _live(self, work: Callable[[ChildChannel], None], pipe: _Pipe, parent: int) -> None:
-        linux.yield_to_parent(parent)
-        fork.cut_off(pipe.descriptors, min(_MOST_MEMORY, _available_memory() // 2), self._folder)
-        trace, label = (os.open(self._file(kind, os.getpid()), os.O_WRONLY | os.O_CREAT) for kind in ("trace", "label"))
-        faulthandler.enable(trace, all_threads=False)
-        faulthandler.register(signal.SIGUSR2, trace, all_threads=False)
+    def _prepare_child(self, pipe: connection.Connection, folder: Path) -> ChildChannel:
+        cut_off.cut_off(keep=(pipe.fileno(), self._notes))
+        guard = Guard(folder, is_cut_off=True)
+        faulthandler.enable(self._notes, all_threads=False)
+        faulthandler.register(signal.SIGUSR2, self._notes, all_threads=False)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        faulthandler.register(signal.SIGALRM, trace, all_threads=False, chain=True)
-        work(ChildChannel(pipe, Guard(self._folder), label))
-        os._exit(0)
-
-    def _file(self, kind: str, pid: int) -> Path:
-        return self._folder / f"{kind}-{pid}"
+        faulthandler.register(signal.SIGALRM, self._notes, all_threads=False, chain=True)
+        cut_off.stand_in_for_threads()
+        _write_label(self._notes, "")
+        return ChildChannel(pipe, guard, self._notes)
 
     def send(self, message: object) -> None:
-        with contextlib.suppress(BrokenPipeError):  # the next `ready` reports the death
-            self._pipe.send(message)
+        with contextlib.suppress(ConnectionError):  # the next `ready` reports the death
+            self._pipe.send_bytes(pickle.dumps(message))
 
     def ready(self, seconds: float = 0) -> bool:
         """Whether `receive` would answer at once. Raises Stalled."""
-        if self._pipe.ready(seconds):
-            self._waiting_since = None
+        if self._pipe.poll(seconds):
+            self._stall = StallDetector(self._pid)
             return True
-        if self._has_stalled():
+        if self._stall.has_stalled() and not self._pipe.poll():
             raise Stalled(f"it waits for a lock or a thread that a snapshot does not have{self._interrupt()}")
         return False
 
     def receive(self) -> Any:
         """The next message. Raises Lost if the child has ended."""
         try:
-            return self._pipe.receive()
-        except EOFError:
-            pid = self._pid
-            code = self._end()
-            what = _LATE if code == -signal.SIGALRM else f"the process that checked it {crash_report.ending(code)}"
-            hint = " (a write to large shared memory does this too)" if code == -signal.SIGSEGV else ""
-            raise Lost(what + self._place(pid) + hint) from None
+            message = self._pipe.recv_bytes()
+        except (EOFError, OSError) as error:
+            let_through(error)
+            raise self._cause_of_death() from None
+        return pickle.loads(message)
 
     def wait(self, deadline: float, tick: Callable[[], None]) -> Any:
         """The next message, calling `tick` while waiting. Raises Lost if none comes by the deadline."""
@@ -189,36 +171,31 @@ class Snapshot:
         if time.monotonic() > deadline:
             raise Lost(_LATE + self._interrupt())
 
+    def _cause_of_death(self) -> Lost:
+        code = self._end()
+        if code == -signal.SIGBUS and gpu_drivers.any_in_use():
+            return NeedsDevice(f"it uses the GPU, which a snapshot cannot{self._place()}")
+        what = _LATE if code == -signal.SIGALRM else f"the process that checked it {crash_report.ending(code)}"
+        hint = " (a write to large shared memory does this too)" if code == -signal.SIGSEGV else ""
+        return Lost(what + self._place() + hint)
+
     def _interrupt(self) -> str:
         """End the child, and say where it was."""
-        pid, trace = self._pid, self._file("trace", self._pid)
-        if trace.exists():  # else the signal has no handler yet
-            os.kill(pid, signal.SIGUSR2)
-            for _ in range(20):
+        if self._pid and os.pread(self._notes, 1, 0):  # else the signal has no handler yet
+            os.kill(self._pid, signal.SIGUSR2)
+            for _ in range(50):
                 time.sleep(0.001)
-                if crash_report.place(trace):
+                if crash_report.place(self._trace()):
                     break
         self._end()
-        return self._place(pid)
+        return self._place()
 
-    def _place(self, pid: int) -> str:
-        label = self._file("label", pid)
-        activity = label.read_text(errors="replace").strip() if label.exists() else ""
-        return crash_report.place(self._file("trace", pid)) + (f"; it {activity}" if activity else "")
+    def _trace(self) -> bytes:
+        return os.pread(self._notes, _MOST_TRACE_BYTES, _LABEL_BYTES)
 
-    def _has_stalled(self) -> bool:
-        """A slow child computes, sleeps or waits with a timeout. A stalled one waits without end and never wakes."""
-        try:
-            calls = [path.read_text().split() for path in Path(f"/proc/{self._pid}/task").glob("*/syscall")]
-            main = Path(f"/proc/{self._pid}/syscall").read_text().split()
-            processor_time = " ".join(Path(f"/proc/{self._pid}/stat").read_text().rpartition(")")[2].split()[11:13])
-        except OSError:
-            return False
-        if main[0] != _FUTEX or main[4] != "0x0" or any(call[0] != _FUTEX for call in calls):
-            self._waiting_since = None
-        elif self._waiting_since is None or self._waiting_since[1] != processor_time:
-            self._waiting_since = (time.monotonic(), processor_time)
-        return self._waiting_since is not None and time.monotonic() - self._waiting_since[0] > _STALL_SECONDS
+    def _place(self) -> str:
+        activity = os.pread(self._notes, _LABEL_BYTES, 0).decode(errors="replace").strip(" \0")
+        return crash_report.place(self._trace()) + (f"; it {activity}" if activity else "")
 
     def _kill(self) -> None:
         for kill in (os.killpg, os.kill) if self._pid else ():  # it has no group of its own in its first moments
@@ -231,7 +208,7 @@ class Snapshot:
         if not pid:
             return 0
         try:
-            return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+            return os.waitstatus_to_exitcode(os.waitpid(pid, fork.ANY_CHILD)[1])
         except ChildProcessError:  # the user's own handler for SIGCHLD got there first
             return 0
 
@@ -247,8 +224,5 @@ class Snapshot:
         threading.Thread(target=self.close, name="pickle-magic-reaper").start()
 
 
-def _available_memory() -> int:
-    for line in Path("/proc/meminfo").read_text().splitlines():
-        if line.startswith("MemAvailable:"):
-            return int(line.split()[1]) * 1024
-    return _MOST_MEMORY
+def _write_label(notes: int, activity: str) -> None:
+    os.pwrite(notes, activity.encode(errors="replace")[:_LABEL_BYTES].ljust(_LABEL_BYTES), 0)
