@@ -26,6 +26,7 @@ class Serializer:
     object_arrays: Serializer | None = None  # dumps object arrays by themselves, inside the outer stream
     # Takes out what the engine encodes without pickle; gives what is left to pickle, and the bytes taken out.
     split_non_pickle: Callable[[object], tuple[object, int]] | None = None
+    read_only_above: int | None = None  # an array of more bytes than this arrives read-only
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Worker:
     # may be this very notebook. "script": the main script, run again. "forked": all that this process has.
     main: Literal["empty", "unknown", "script", "forked"] = "empty"
     unpickler: str = "pickle"  # the module whose `Unpickler` loads
+    extra_path: tuple[str, ...] = ()  # what the engine itself adds to the worker's `sys.path`
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class SizeLimit:
     size: int
     effect: str  # completes "..., and "
     remedy: str
+    refusal: str = ""  # the engine's error, if it refuses such a payload
 
 
 class Attempt(Protocol):
