@@ -4,13 +4,20 @@ import logging
 import os
 import sys
 
+from pickle_magic._inspect.signal_errors import let_through
+
 LOGGER = logging.getLogger("pickle_magic")
 # A notebook's own `logging.basicConfig(level=DEBUG)` must not fill its cells with our records.
 LOGGER.setLevel(logging.WARNING)
 
 
 def caught(doing: str) -> None:
-    """Record the error that is being handled. Call it wherever a broad `except` keeps an error from the user."""
+    """Record the error that is being handled. Call it wherever a broad `except` keeps an error from the user.
+
+    An error from the user's own signal handler, such as a time limit, is not ours to keep: it is raised again.
+    """
+    if error := sys.exception():
+        let_through(error)
     LOGGER.debug("pickle_magic caught an error while %s", doing, exc_info=True)
 
 

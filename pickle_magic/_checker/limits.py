@@ -15,6 +15,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal
 
 from pickle_magic._checker.dump.trust import Hook, Trust
+from pickle_magic._inspect import signal_errors
 
 if TYPE_CHECKING:
     from pickle_magic._isolation.snapshot.process import ChildChannel
@@ -83,9 +84,9 @@ class DumpLimits:
 
     def admit(self, hook: Hook) -> None:
         """Call before code runs."""
-        if hook.trust > self.permit:
-            why: Any = "user-hook" if hook.trust is Trust.USER else "library-hook"
-            raise NeedsSnapshot(Deferred(why, f"checking it runs {hook.label}"))
+        if hook.trust > self.permit and not self.channel:
+            reason = f"checking it runs {hook.label}"
+            raise NeedsSnapshot(Deferred("library-hook" if hook.trust is Trust.LIBRARY else "user-hook", reason))
         if hook.trust > Trust.AUDITED and hook.label != self._running:
             self._running = hook.label
             self.hooks_run[hook.label] = None
@@ -96,6 +97,11 @@ class DumpLimits:
         """Call after a hook has run, with what it raised: the guard's doing is not the object's fault."""
         if self.channel and (refusal := self.channel.guard.refusal(error)):
             raise ObjectNotChecked(f"{refusal}, in {self._running}" if self._running else refusal)
+
+    def let_through(self, error: BaseException) -> None:
+        """Call before an error is taken for a verdict. In a snapshot, any signal handler is a hook's own."""
+        if not self.channel:
+            signal_errors.let_through(error)
 
     def silence(self) -> contextlib.AbstractContextManager[object]:
         """What a hook prints must not land in a cell. A snapshot is silent already."""

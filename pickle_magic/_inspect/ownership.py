@@ -12,13 +12,19 @@ from pathlib import Path
 from pickle_magic._inspect.static import home_module, instance_dict
 
 _INSTALLED = frozenset({"site-packages", "dist-packages"})
+_marked = {"pickle_magic"}
+
+
+def mark_installed(package: str) -> None:
+    """Count a package as a library wherever it lies, as an engine does that was put on the path by hand."""
+    _marked.add(package)
 
 
 def is_user_module(name: str) -> bool:
     if name in ("__main__", "__mp_main__"):
         return True
     package = name.partition(".")[0]
-    if package == "pickle_magic" or package.startswith(("_cython_", "pybind11_builtins")):
+    if package in _marked or package.startswith(("_cython_", "pybind11_builtins")):
         return False
     for candidate in (package, name):  # a namespace package has no file of its own
         file = instance_dict(sys.modules.get(candidate)).get("__file__")

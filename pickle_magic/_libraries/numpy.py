@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import operator
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 from pickle_magic._inspect.access import Access, Reference, Wanted
+from pickle_magic._inspect.static import instance_dict, is_class
 from pickle_magic._libraries.base import LibraryName, NamedParts, PlainHolder
-from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Reduction
+from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Proviso, Reached, Reduced, Reduction
 
 _MOST_OBJECTS = 20_000_000
 _MOST_OBJECTS_FOR_WATCHER = 100_000
@@ -35,6 +37,27 @@ def masked_array(array: Any, dump: Dump) -> Reduction | None:
     if view.dtype.hasobject or not dump.leaves_out(array, view.nbytes + mask_size):
         return None
     return blank_masked_array, (type(array), view.shape, view.dtype, array._fill_value)
+
+
+def masked_records(records: Any, dump: Dump) -> Reduction | None:
+    view = _as_ndarray(records)
+    if view.dtype.hasobject or not dump.leaves_out(records, view.nbytes + instance_dict(records)["_mask"].nbytes):
+        return None
+    return blank_masked_array, (sys.modules["numpy.ma"].MaskedArray, view.shape, view.dtype, None)
+
+
+def raw_scalar(scalar: Any, dump: Dump) -> Reduction | None:
+    """One record, which may be as large as an array."""
+    dtype = sys.modules["numpy"].generic.dtype.__get__(scalar)
+    if dtype.hasobject or not dump.leaves_out(scalar, dtype.itemsize):
+        return None
+    return operator.getitem, (Reduced((blank_array, (sys.modules["numpy"].ndarray, (), dtype))), ())
+
+
+def _base_class(array: Any) -> Iterator[Reached]:
+    """A masked array takes its data as a view of the class that it was made from."""
+    if is_class(base := instance_dict(array).get("_baseclass")):
+        yield from ((base, name) for name in ("__array_finalize__", "tobytes"))
 
 
 def _as_ndarray(array: Any) -> Any:
@@ -73,7 +96,11 @@ def _items(array: Any, wanted: Wanted) -> Iterator[Reference]:
 
 ENTRIES = [
     LibraryName("numpy", "NumPy"),
-    Audited("numpy numpy.*"),
+    Audited("numpy numpy.*", reducers="numpy.*._ufunc_reduce numpy.*._DType_reduce", self_contained="numpy.ndarray.*"),
+    Proviso("numpy.ma.MaskedArray numpy.ma.core.MaskedArray", _base_class),
+    Proviso("numpy.random.mtrand.RandomState", lambda state: [(type(state._bit_generator), "state")]),
+    ClassRule("numpy.ma.mrecords.MaskedRecords", masked_records),
+    ClassRule("numpy.void numpy.record", raw_scalar),
     ClassRule("numpy.ndarray", numpy_array),
     ClassRule("numpy.ma.MaskedArray numpy.ma.core.MaskedArray", masked_array),
     NamedParts("numpy.ndarray", _items),

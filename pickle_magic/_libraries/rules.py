@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from pickle_magic._inspect.static import class_name
 from pickle_magic._report import Hazard
 
 Reduction = tuple[Any, ...]
+Reached = tuple[type, str] | str
+"""What a reducer runs besides its own code: a class's method by name, or a description of what must not run here."""
+
+MOST_ITEMS_COPIED = 200_000  # in the kernel, by one call that nothing can interrupt
 
 
 class Dump(Protocol):
@@ -28,6 +33,9 @@ class Dump(Protocol):
 
     def leaves_out(self, value: object, size: int) -> bool:
         """Whether a stand-in should take the place of `size` bytes of data. If so, they are counted."""
+
+    def arrives_read_only(self, size: int) -> bool:
+        """Whether the worker gets an array of `size` bytes as a view that it cannot write to."""
 
     def stand_in(self, value: object, size: int = 0) -> Reduction:
         """Note that `value` ships but is not in the payload, and give the plainest reduction for that."""
@@ -50,6 +58,30 @@ class Audited:
     modules: str = ""
     compiled: str = ""  # modules of which only the compiled special methods were read
     intercepts: tuple[str, ...] = ()  # methods of a subclass that those hooks may call
+    reducers: str = ""  # functions that are registered with a pickler: each counts only by its own name
+    # Hooks, as `module.Class.hook`, that use no more of their object than the attributes that their code names.
+    # Any other hook is not audited for a subclass that has code of its own.
+    self_contained: str = ""
+
+
+@dataclass(frozen=True)
+class Proviso:
+    """What an audited reducer reaches for one object. The audit holds only if all of that is audited too."""
+
+    types: str
+    reaches: Callable[[Any], Iterable[Reached]]
+
+
+def large_copy(value: object) -> Reached:
+    return f"a copy of a very large `{class_name(type(value))}`"
+
+
+@dataclass(frozen=True)
+class LoadSetting:
+    """An environment variable that keeps a library harmless in the load process."""
+
+    name: str
+    value: str
 
 
 @dataclass(frozen=True)

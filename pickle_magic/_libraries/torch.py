@@ -12,7 +12,7 @@ from pickle_magic._inspect.names import is_name
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import MISSING, class_attribute, instance_dict
 from pickle_magic._libraries.base import Launcher, LibraryName, NamedParts, TypeAdvice
-from pickle_magic._libraries.rules import Audited, ClassRule, Dump, ReducerRule, Reduction, ships
+from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Proviso, ReducerRule, Reduction, ships
 from pickle_magic._libraries.shared_advice import (
     EVENT_WRITER,
 )
@@ -38,6 +38,8 @@ def torch_tensor(tensor: Any, dump: Dump) -> None:
     """The data is in the storage, which has its own rule. But a tensor with hooks warns as it is reduced."""
     if tensor._backward_hooks:
         dump.before_library_code("`Tensor.__reduce_ex__`")
+    if tensor.device.type not in ("cpu", "cuda", "meta", "mps", "xpu"):  # on a TPU there is no storage
+        dump.before_library_code("a copy of a tensor from its device")
 
 
 def shared_tensor(tensor: Any, dump: Dump) -> Reduction:
@@ -88,7 +90,10 @@ ENTRIES = [
         "torch.storage",
         compiled="torch.*",
         intercepts=("__torch_function__",),
+        reducers="torch.serialization.<lambda>",
+        self_contained="torch.nn.modules.module.Module.* torch.optim.optimizer.Optimizer.*",
     ),
+    Proviso("torch.ScriptObject torch.ScriptList", lambda _: ["TorchScript code"]),
     ClassRule("torch.storage.TypedStorage torch.storage.UntypedStorage", torch_storage),
     ClassRule("torch.Tensor", torch_tensor),
     ReducerRule("torch.*.reduce_tensor", shared_tensor),

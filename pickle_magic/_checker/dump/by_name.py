@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import dis
 import sys
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from pickle_magic._checker.dump import picklers
-from pickle_magic._checker.dump.trust import NO_HOOK, Hook, Trust, interceptor_of, least_trusted
+from pickle_magic._checker.dump.trust import NO_HOOK, Hook, Trust, hook_of_metaclass, interceptor_of, least_trusted
 from pickle_magic._checker.limits import DumpLimits
-from pickle_magic._inspect.static import class_module, closure_values, is_class, nested_code
+from pickle_magic._inspect.patterns import has_type
+from pickle_magic._inspect.static import class_module, closure_values, global_names, is_class, is_module, nested_code
 from pickle_magic._report import Fault
 
 # Without a module's name, pickle asks every module for the object, and that wakes the lazy ones.
@@ -21,7 +23,7 @@ _NO_NAME = ("local object", "<locals>", "attribute lookup", "it's not found as",
 def hook_of_definition(value: Any, by_value: bool) -> Hook:
     """The foreign code that the serializer's own look at a function or a class runs."""
     if type(value) is not FunctionType:
-        return NO_HOOK if class_module(value) else _SEARCH
+        return hook_of_metaclass(value) if class_module(value) else _SEARCH
     if value.__module__ is None:
         return _SEARCH
     if not by_value:
@@ -30,7 +32,22 @@ def hook_of_definition(value: Any, by_value: bool) -> Hook:
     names = {name for code in nested_code(value.__code__) for name in code.co_names}
     captured = [value.__globals__.get(name) for name in names] + [held for _, held in closure_values(value)]
     kinds = {id(kind): kind for kind in map(type, captured)}
-    return least_trusted(map(interceptor_of, kinds.values()))
+    return least_trusted([*map(interceptor_of, kinds.values()), _hook_of_annotations(value)])
+
+
+def _hook_of_annotations(function: FunctionType) -> Hook:
+    """Since 3.14 annotations are evaluated when they are first read, and cloudpickle reads those that it sends."""
+    annotate = getattr(function, "__annotate__", None)
+    if type(annotate) is not FunctionType or (function.__module__ != "__main__" and "<" not in function.__qualname__):
+        return NO_HOOK
+    label = f"the annotations of `{function.__name__}`"
+    named = [annotate.__globals__[name] for name in global_names(annotate)]
+    named += [held for _, held in closure_values(annotate)]
+    if any(has_type(value, "builtins.lazy_import") for value in named):
+        return Hook(Trust.SNAPSHOT_ONLY, f"{label}, which would resolve a lazy import")
+    calls = any(step.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX") for step in dis.get_instructions(annotate))
+    wakes = any(is_module(value) and type(value) is not ModuleType for value in named)
+    return Hook(Trust.LIBRARY, label) if calls or wakes else NO_HOOK
 
 
 def verify(value: Any, reduction: Any, protocol: int, limits: DumpLimits) -> str:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Collection, Sized
 from functools import cache
 from typing import IO, Any
 
 from pickle_magic._checker.limits import DumpLimits
-from pickle_magic._inspect.static import ATOMS, MISSING
+from pickle_magic._inspect.static import ATOMS, MISSING, describe_error
 from pickle_magic._targets.base import Serializer
 
 LARGEST_PAYLOAD = 2**30
+_CHUNK = 2**20
 _SMALL_NEST = 20_000
 _BYTES_A_NUMBER = 16
 _FRAME = 2**16  # pickle writes once it has this much
@@ -29,15 +30,58 @@ class Sink:
         self.file = file
         self.size = 0
         self.saw_main = False
+        self.file_error: str | None = None  # why the payload could not be kept
+        self._announced = b""  # the end of the last write, where pickle says how long the next one is
 
     def write(self, data: Any) -> None:
+        if type(data) is bytearray:
+            self._write_bytearray(data)
+            return
         size = len(data) if type(data) is bytes else memoryview(data).nbytes
+        if type(data) is bytes:
+            self._announced = data[-9:]
         self.size += size
         if self._watch_main and type(data) is bytes and size < _LARGEST_SEARCH:
             self.saw_main = self.saw_main or b"__main__" in data
         if self.file is not None and self.size <= LARGEST_PAYLOAD:
-            self.file.write(data.raw() if type(data) is pickle.PickleBuffer else data)
+            try:
+                self.file.write(data.raw() if type(data) is pickle.PickleBuffer else data)
+                self.file.flush()
+            except OSError as error:
+                self._limits.let_through(error)
+                self.file, self.file_error = None, describe_error(error)
         self._limits.check_time()
+
+    def _write_bytearray(self, data: bytearray) -> None:
+        """The user's own, which a thread may resize meanwhile: a view of it would make that an error."""
+        is_announced = self._announced[:1] == pickle.BYTEARRAY8
+        size = int.from_bytes(self._announced[1:], "little") if is_announced else len(data)
+        if self.file is None:
+            self.size += size
+            self._limits.check_time()
+            return
+        for start in range(0, size, _CHUNK):
+            length = min(_CHUNK, size - start)
+            self.write(bytes(data[start : start + length]).ljust(length, b"\0"))
+
+
+def sparing_text(sink: Sink, skipped: Collection[int]) -> Callable[[object], int | None]:
+    """A `persistent_id` that leaves out `skipped`, and only counts text that is not ASCII.
+
+    A string that pickle has encoded keeps that copy for good, which can triple its size.
+    """
+    counted: dict[int, str] = {}
+
+    def persistent_id(obj: Any) -> int | None:
+        if type(obj) is not str or obj.isascii():
+            return None
+        if id(obj) not in counted:
+            counted[id(obj)] = obj
+            for start in range(0, len(obj), _CHUNK):
+                sink.write(obj[start : start + _CHUNK].encode("utf-8", "surrogatepass"))
+        return 0
+
+    return (lambda obj: 0 if id(obj) in skipped else persistent_id(obj)) if skipped else persistent_id
 
 
 def is_pure_python(serializer: Serializer) -> bool:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import copyreg
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from types import FunctionType
+from dataclasses import dataclass, replace
+from operator import methodcaller
+from types import FunctionType, MethodDescriptorType
 from typing import Any
 
 from pickle_magic import _catalog
@@ -17,11 +18,15 @@ from pickle_magic._checker.dump.trust import (
     Trust,
     hook_of,
     hook_of_function,
+    hook_of_member,
+    hook_of_reducer,
     interceptor_of,
     least_trusted,
+    names_in_hooks,
 )
 from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import (
+    class_attribute,
     class_dict,
     dict_descriptor,
     home_module,
@@ -31,10 +36,11 @@ from pickle_magic._inspect.static import (
     lineage,
     mro,
 )
-from pickle_magic._libraries.rules import ClassRule, ReducerRule, Rule
+from pickle_magic._libraries.rules import ClassRule, Proviso, ReducerRule, Rule
 from pickle_magic._targets.base import Serializer
 
 SERIALIZERS_OWN_CODE = Hook(Trust.LIBRARY, "the serializer's own code")
+_METHODS = (FunctionType, MethodDescriptorType)
 _INSTANCE_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__")
 
 
@@ -43,15 +49,34 @@ class TypeReducer:
     hook: Hook
     reducer: Callable[[Any], Any] | None  # from the pickler's dispatch table
     rule: Rule | None
+    provisos: tuple[Proviso, ...] = ()
+    methods: tuple[str, ...] = _INSTANCE_HOOKS  # that the reduction calls, and an instance's attribute could replace
 
+    def hook_of_instance(self, value: object) -> Hook:
+        """What reducing this very object runs, beyond what its type does."""
+        # Reading the `__dict__` of a built-in object creates it, and then it is pickled.
+        attributes = {} if is_built_in(type(value)) else instance_dict(value)
+        for name in self.methods:
+            if name in attributes:
+                hook = hook_of_function(attributes[name])
+                return replace(hook, trust=max(hook.trust, Trust.LIBRARY))
+        for proviso in self.provisos:
+            for reached in proviso.reaches(value):
+                hook = Hook(Trust.LIBRARY, reached) if isinstance(reached, str) else hook_of_member(*reached)
+                if hook.trust > Trust.AUDITED:
+                    return hook
+        return NO_HOOK
 
-def unless_overridden(kind: type, reducer: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """The reducer, but giving None for an instance that brings a hook of its own."""
-    descriptor = dict_descriptor(kind)
-    if is_built_in(kind) or descriptor is None:
-        return reducer
-    read = descriptor.__get__
-    return lambda value: reducer(value) if read(value).keys().isdisjoint(_INSTANCE_HOOKS) else None
+    def shortcut(self, kind: type, protocol: int) -> Callable[[Any], Any]:
+        """The audited reducer, but giving None for an instance for which the audit does not hold."""
+        reducer = self.reducer or methodcaller("__reduce_ex__", protocol)
+        descriptor = dict_descriptor(kind)
+        if self.provisos:
+            return lambda value: None if self.hook_of_instance(value).trust else reducer(value)
+        if is_built_in(kind) or descriptor is None:
+            return reducer
+        read, methods = descriptor.__get__, self.methods
+        return lambda value: reducer(value) if read(value).keys().isdisjoint(methods) else None
 
 
 def _rule_for(kind: type, reducer: object) -> Rule | None:
@@ -80,24 +105,32 @@ class ReducerLookup:
     def of(self, kind: type) -> TypeReducer:
         if kind not in self._reducers:
             reducer = self._table.get(kind)
-            self._reducers[kind] = TypeReducer(self._hook(kind, reducer), reducer, _rule_for(kind, reducer))
+            rule = _rule_for(kind, reducer)
+            choice = TypeReducer(self._hook(kind, reducer, rule), reducer, rule)
+            if choice.hook.trust is Trust.AUDITED:
+                methods = [name for name in names_in_hooks(kind) if type(class_attribute(kind, name)) in _METHODS]
+                provisos = _catalog.entries_for(Proviso, kind)
+                choice = replace(choice, provisos=provisos, methods=(*_INSTANCE_HOOKS, "__getinitargs__", *methods))
+            self._reducers[kind] = choice
         return self._reducers[kind]
 
     def hook_for(self, value: Any) -> Hook:
         """The type's hook, unless this very object brings one that is trusted less."""
-        hook = self.of(type(value)).hook
+        choice = self.of(type(value))
+        hook = choice.hook
         if hook.trust is Trust.USER:
             return hook
         if type(value) is FunctionType or is_class(value):
             return least_trusted([hook, by_name.hook_of_definition(value, self._by_value)])
-        # Reading the `__dict__` of a built-in object creates it, and then it is pickled.
-        attributes = {} if is_built_in(type(value)) else instance_dict(value)
-        own = next((hook_of_function(attributes[name]) for name in _INSTANCE_HOOKS if name in attributes), NO_HOOK)
+        own = choice.hook_of_instance(value)
         return own if own.trust > hook.trust else hook
 
-    def _hook(self, kind: type, reducer: object) -> Hook:
+    def _hook(self, kind: type, reducer: object, rule: Rule | None) -> Hook:
         if reducer is not None:
-            hook = least_trusted([hook_of_function(reducer), interceptor_of(kind)])
+            hook = hook_of_reducer(reducer)
+            if rule:  # it lets the reducer run only where that is harmless
+                hook = replace(hook, trust=Trust.AUDITED)
+            hook = least_trusted([hook, interceptor_of(kind)])
         elif kind is FunctionType or issubclass(kind, type):
             hook = interceptor_of(kind)
         else:

@@ -53,6 +53,10 @@ class RuleContext:
         self.stand_in(value, size)
         return True
 
+    def arrives_read_only(self, size: int) -> bool:
+        limit = self._result.serializer.read_only_above
+        return limit is not None and size > limit and self._result.sink.file is not None
+
     def stand_in(self, value: object, size: int = 0) -> Reduction:
         self._result.stand_ins[id(value)] = value
         self._result.size += size

@@ -5,17 +5,16 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from operator import methodcaller
 from types import BuiltinFunctionType, FunctionType
 from typing import IO, Any
 
 from pickle_magic import _log
 from pickle_magic._checker.dump import by_name, picklers
-from pickle_magic._checker.dump.reducers import SERIALIZERS_OWN_CODE, ReducerLookup, TypeReducer, unless_overridden
+from pickle_magic._checker.dump.reducers import SERIALIZERS_OWN_CODE, ReducerLookup, TypeReducer
 from pickle_magic._checker.dump.result import DumpResult, FailurePoint
 from pickle_magic._checker.dump.rule_context import PLACEHOLDER, RuleContext
 from pickle_magic._checker.dump.run_hook import HookRunner, settle, with_iterators
-from pickle_magic._checker.dump.trust import Hook, Trust, has_own_reduction
+from pickle_magic._checker.dump.trust import Hook, Trust, has_own_reduction, hook_of_metaclass
 from pickle_magic._checker.limits import NoVerdict, ObjectNotChecked, Stop
 from pickle_magic._inspect.static import MISSING, class_attribute, describe_error, is_class
 from pickle_magic._isolation.guard.redirect_writes import reduce_replaced
@@ -57,6 +56,7 @@ class TracingDump:
         except MemoryError:
             raise NoVerdict("the check ran out of memory") from None
         except Exception as error:
+            self.limits.let_through(error)
             if type(error) is RuntimeError and " during iteration" in str(error):
                 raise NoVerdict("it changed while it was being checked") from None
             if RecursionError in (type(error), type(error.__cause__)):
@@ -69,10 +69,14 @@ class TracingDump:
 
     def _attach(self, skips: bool) -> None:
         plain, shortcuts, edges, reduce = self.result.plain, self._shortcuts, self.result.reduced, self._reduce
+        admitted: dict[int, type] = {}
 
         def reducer_override(obj: Any) -> Any:
             """The first instance of a type is reduced with every care. This is the quick way for its like."""
             kind = type(obj)
+            if type(kind) is not type and id(kind) not in admitted:  # even hashing a class may run its metaclass
+                self.limits.admit(hook_of_metaclass(kind))
+                admitted[id(kind)] = kind
             if kind in plain:
                 attributes = getattr(obj, "__dict__", ())
                 if not ("__getstate__" in attributes or "__reduce_ex__" in attributes or "__reduce__" in attributes):
@@ -80,7 +84,8 @@ class TracingDump:
             elif kind in shortcuts and (key := id(obj)) not in edges:
                 try:
                     reduction = shortcuts[kind](obj)
-                except Exception:
+                except Exception as error:
+                    self.limits.let_through(error)
                     reduction = None  # harmless code may run again, and the careful way judges its error
                 if type(reduction) is tuple:
                     if len(reduction) < 4 or reduction[3:] == _NO_ITEMS:
@@ -91,8 +96,10 @@ class TracingDump:
             return reduce(obj)
 
         self._pickler.reducer_override = reducer_override
-        if skips:  # slow, but the only hook that also sees lists and dicts
-            self.result.loadable = False
+        self.result.loadable = not skips
+        if self.limits.for_watcher:
+            self._pickler.persistent_id = picklers.sparing_text(self.result.sink, set(self.result.failures))
+        elif skips:  # slow, but the only hook that also sees lists and dicts
             skipped = set(self.result.failures)
             self._pickler.persistent_id = lambda obj: 0 if id(obj) in skipped else None
         if self.result.follows_saves:
@@ -137,16 +144,17 @@ class TracingDump:
         try:
             if self._comes_round_again(value):
                 raise RecursionError("its reduction needs the object itself to rebuild it")
-            return reduce_replaced(value) or self._by_rule(value, choice) or self._by_hook(value, choice, hook)
+            return reduce_replaced(value) or self._by_rule(value, choice, hook) or self._by_hook(value, choice, hook)
         except (Stop, KeyboardInterrupt, MemoryError):
             raise
         except SystemExit:
             raise ObjectNotChecked(f"{hook.label or 'its reduction'} raised SystemExit") from None
         except BaseException as error:  # a Rust library's panic is no Exception
+            self.limits.let_through(error)
             depth = sum(1 for _ in traceback.walk_tb(error.__traceback__))
             if type(error) is RecursionError and depth < _OWN_RECURSION and id(value) not in self._revisits:
                 raise
-            if hook.trust > Trust.AUDITED:
+            if hook.trust > Trust.AUDITED or choice.rule:
                 self.limits.judge(error)
             if not self._look_into_inner_dump(value, error):
                 is_own = hook.trust is Trust.USER and (hook is not choice.hook or has_own_reduction(type(value)))
@@ -179,17 +187,17 @@ class TracingDump:
         self._revisits[id(value)] = self._revisits.get(id(value), 0) + 1
         return self._revisits[id(value)] > _MOST_REVISITS
 
-    def _by_rule(self, value: Any, choice: TypeReducer) -> Reduction | None:
+    def _by_rule(self, value: Any, choice: TypeReducer, hook: Hook) -> Reduction | None:
         if choice.rule is None:
             return None
-        if choice.hook.trust is Trust.USER:
-            self.limits.admit(choice.hook)
+        if hook.trust is Trust.USER:
+            self.limits.admit(hook)
         try:
             return choice.rule(value, RuleContext(self))
         except (AttributeError, LookupError) as error:
             _log.caught("applying a rule")
             # The real reducer is the one that must not run, so a rule that no longer fits cannot fall back on it.
-            raise NoVerdict(f"a library has changed under one of the rules: {describe_error(error)}") from None
+            raise NoVerdict(f"the rule that stands in for its reducer failed: {describe_error(error)}") from None
 
     def _by_hook(self, value: Any, choice: TypeReducer, hook: Hook) -> Any:
         self.limits.admit(hook)
@@ -216,8 +224,7 @@ class TracingDump:
         elif not self.result.follows_saves and kind not in self.result.routine and kind is not BuiltinFunctionType:
             self.result.routine.add(kind)
             if choice.rule is None:
-                reducer = choice.reducer or methodcaller("__reduce_ex__", self.serializer.protocol)
-                self._shortcuts[kind] = unless_overridden(kind, reducer)
+                self._shortcuts[kind] = choice.shortcut(kind, self.serializer.protocol)
 
     def _fail(self, value: object, fault: Fault, error: BaseException) -> None:
         cause = sys.intern(describe_error(error))
@@ -226,6 +233,7 @@ class TracingDump:
 
     def _fail_midway(self, value: object, error: Exception) -> None:
         """For a pure-Python pickler, which may have written half of the object."""
+        self.limits.let_through(error)
         self.limits.judge(error)
         self._fail(value, by_name.fault_of(error) or "refused", error)
         self.result.loadable = False

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import builtins
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cache, partial
-from types import FunctionType, MemberDescriptorType, MethodType, WrapperDescriptorType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    WrapperDescriptorType,
+)
 
 from pickle_magic import _catalog
+from pickle_magic._checker.dump import reach
 from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import (
@@ -30,6 +40,7 @@ class Trust(IntEnum):
     AUDITED = 1  # a hook whose source was read, and that changes nothing
     LIBRARY = 2
     USER = 3
+    SNAPSHOT_ONLY = 4  # not even an explicit check runs it in the kernel
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,11 @@ class Hook:
 NO_HOOK = Hook(Trust.DEFAULT)
 REDUCTION_HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__getnewargs_ex__", "__getnewargs__")
 _CYTHON_FUNCTIONS = frozenset({"cython_function_or_method", "fused_cython_function"})
+_COMPILED = (WrapperDescriptorType, MethodDescriptorType, GetSetDescriptorType, BuiltinFunctionType)
+_HEAP_TYPE = 1 << 9
+_METACLASS_METHODS = tuple(
+    f"__{name}__" for name in ("hash", "eq", "getattribute", "getattr", "setattr", "iter", "module", "name", "dict")
+)
 _PROXIES = frozenset({"ProxyType", "CallableProxyType"})
 
 
@@ -66,14 +82,69 @@ def has_own_reduction(kind: type) -> bool:
 def hook_of(kind: type) -> Hook:
     """For an instance that is reduced by its own class."""
     # A hook may call the next one along the bases, so those count too.
-    hooks = [_lookup(base, name) for base in mro(kind) for name in REDUCTION_HOOKS if name in class_dict(base)]
-    helpers = ["__iter__", "items"] if issubclass(kind, (list, dict, set, frozenset, tuple, deque)) else []
+    owners = [(base, name) for base in mro(kind)[:-1] for name in REDUCTION_HOOKS if name in class_dict(base)]
+    hooks = [_lookup(base, name) for base, name in owners]
+    helpers = ["__dict__", *names_in_hooks(kind)]
+    if issubclass(kind, (list, dict, set, frozenset, tuple, deque)):
+        helpers += ["__iter__", "items", "__len__"] if owners else ["__iter__", "items"]
     # A hook may look up any attribute, and an empty slot is looked up like a missing one.
     if any(hook.trust for hook in hooks) or any(class_dict(base).get("__slots__") for base in mro(kind)):
         helpers += ["__getattr__", *_audit().intercepts]
-    hooks += [hook for name in helpers if (hook := _lookup(kind, name)).trust > Trust.AUDITED]
+    hooks += [hook_of_member(kind, name) for name in helpers]
+    if least_trusted(hooks).trust is Trust.AUDITED:
+        hooks += [_added_code(kind, base) for base, name in owners if not _is_self_contained(base, name)]
     hooks += [_lookup(kind, name) for name in _shadowed_slots(kind)]
     return least_trusted([*hooks, interceptor_of(kind)])
+
+
+def names_in_hooks(kind: type) -> frozenset[str]:
+    """The attributes that the hooks of a class, and of its bases, look up on the instance."""
+    members = (class_dict(base).get(name) for base in mro(kind)[:-1] for name in REDUCTION_HOOKS)
+    return frozenset().union(*map(reach.attributes_of_self, members)).difference(("__class__", *REDUCTION_HOOKS))
+
+
+def hook_of_member(kind: type, name: str) -> Hook:
+    """For a method or a property that a reducer uses, unless it is audited or no code at all."""
+    if not reach.is_code(name, member := class_attribute(kind, name)):
+        return NO_HOOK
+    hook = _lookup(kind, name)
+    is_read = type(member) in _COMPILED and matches(_audit().compiled, hook.module)
+    return hook if hook.trust > Trust.AUDITED and not is_read else NO_HOOK
+
+
+def _is_self_contained(owner: type, name: str) -> bool:
+    hook = class_dict(owner)[name]
+    if type(hook) is FunctionType:
+        return matches(_audit().self_contained, f"{home_module(hook)}.{hook.__qualname__}")
+    return matches(_audit().self_contained, f"{class_module(owner)}.{class_name(owner)}.{name}")
+
+
+def _added_code(kind: type, owner: type) -> Hook:
+    """The least trusted code that a class adds to the owner of an audited hook, which may call any of it."""
+    inherited = set(map(id, mro(owner)))
+    for base in mro(kind):
+        if id(base) not in inherited and _trust_in_class(base) > Trust.AUDITED:
+            names = (name for name in list(class_dict(base)) if name not in reach.NEVER_CALLED)
+            if (hook := least_trusted(hook_of_member(base, name) for name in names)).trust:
+                return replace(hook, label=f"the code of `{class_name(base)}`")
+    return NO_HOOK
+
+
+def hook_of_metaclass(cls: type) -> Hook:
+    """The code that a pickler's look at a class runs: it hashes the class, asks it for names, and marks it."""
+    meta = type(cls)
+    if meta is type:
+        return NO_HOOK
+    names = (name for name in _METACLASS_METHODS if type(class_attribute(meta, name)) not in _COMPILED)
+    return least_trusted(hook_of_member(meta, name) for name in names)
+
+
+def hook_of_reducer(reducer: object) -> Hook:
+    """For a function that is registered with the pickler. Its module may be audited, and this function new."""
+    hook = hook_of_function(reducer)
+    if type(reducer) is FunctionType and matches(_audit().reducers, f"{hook.module}.{reducer.__name__}"):
+        return replace(hook, trust=Trust.AUDITED)
+    return replace(hook, trust=max(hook.trust, Trust.LIBRARY))
 
 
 @_remembered
@@ -87,7 +158,7 @@ def interceptor_of(kind: type) -> Hook:
 
 
 def hook_of_function(function: object, owner: type | None = None) -> Hook:
-    """For a reducer that is registered with the pickler, or found in the class `owner`."""
+    """For a function by itself, or one that was found in the class `owner`."""
     while type(function) is partial:
         function = function.func
     if type(function) in (MethodType, classmethod, staticmethod):
@@ -106,7 +177,7 @@ def _lookup(kind: type, name: str) -> Hook:
         if base is object:
             break
         found = hook_of_function(member, base)
-        trust = found.trust
+        trust = found.trust if type(member) is FunctionType else max(found.trust, _trust_in_builtins(base))
         is_plain_slot = type(member) is WrapperDescriptorType and matches(_audit().compiled, found.module)
         if is_plain_slot or class_name(base) in _CYTHON_FUNCTIONS:
             trust = Trust.AUDITED
@@ -125,6 +196,17 @@ def _shadowed_slots(kind: type) -> list[str]:
     ]
 
 
+def _trust_in_class(cls: type) -> Trust:
+    return max(_trust_in(class_module(cls)), _trust_in_builtins(cls))
+
+
+def _trust_in_builtins(cls: type) -> Trust:
+    """A compiled class that names no module passes for one of Python's own."""
+    if class_module(cls) != "builtins" or not vars(type)["__flags__"].__get__(cls) & _HEAP_TYPE:
+        return Trust.DEFAULT
+    return Trust.AUDITED if vars(builtins).get(class_name(cls)) is cls else Trust.LIBRARY
+
+
 def _trust_in(module: str) -> Trust:
     if is_user_module(module):
         return Trust.USER
@@ -139,4 +221,6 @@ def _audit() -> Audited:
         " ".join(audit.modules for audit in audits),
         " ".join(audit.compiled for audit in audits),
         tuple(name for audit in audits for name in audit.intercepts),
+        " ".join(audit.reducers for audit in audits),
+        " ".join(audit.self_contained for audit in audits),
     )

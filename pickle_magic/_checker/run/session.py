@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from pickle_magic import _log
 from pickle_magic._checker.dump import depth
@@ -101,7 +101,13 @@ class CheckSession:
                 measure = partial(self._measure, dump.serializer)
                 warnings += self._explained(partial(from_dump.of_size, subject, unit, dump, names, measure)) or []
         dumps = [sent.dump for sent in self._sent]
-        error = next((dump.error for dump in dumps if dump.error), "")
+        refusals = (
+            limit.refusal
+            for sent in self._sent
+            for limit in sent.unit.transport.size_limits
+            if limit.refusal and sent.dump.size >= limit.size
+        )
+        error = next((dump.error for dump in dumps if dump.error), "") or next(refusals, "")
         if unchecked := next((dump.unchecked for dump in dumps if dump.unchecked), ""):
             if not error:
                 raise NoVerdict(unchecked)
@@ -118,6 +124,9 @@ class CheckSession:
                 (failure for found in known for failures in found for failure in failures.values()), None
             ):
                 self._report = replace(self._report, status=Status.LOAD, error=certain.cause)
+        if self._report.ok and (unsaved := next(filter(None, (dump.sink.file_error for dump in dumps)), None)):
+            reason = f"it dumps, but its load was not tested: the temporary folder took no copy ({unsaved})"
+            return Dumped(self._finished(replace(self._report, status=Status.UNKNOWN, reason=reason)))
         if self._job.folder and self._report.ok and any(dump.sink.size > LARGEST_PAYLOAD for dump in dumps):
             reason = "it dumps, but the load was skipped: without its arrays the payload is still over 1 GiB"
             return Dumped(self._finished(replace(self._report, status=Status.UNKNOWN, reason=reason)))
@@ -224,7 +233,9 @@ class CheckSession:
             if keep and self._job.folder:
                 path = str(self._job.folder / f"payload-{os.urandom(8).hex()}")
                 self._cleanup.callback(Path(path).unlink, missing_ok=True)
-            file = stack.enter_context(open(path, "wb")) if path else None
+            file = open(path, "wb") if path else None  # noqa: SIM115
+            if file:
+                stack.callback(_close_quietly, file)
             dump = DumpResult(serializer, self._limits, file, watch_main)
             self._cleanup.callback(dump.close)
             self._files[dump] = path
@@ -236,6 +247,12 @@ class CheckSession:
 
     def _payload(self, unit: DumpUnit, dump: DumpResult) -> Payload | None:
         path, worker = self._files[dump], unit.transport.worker
-        if not path or worker is None or not dump.loadable or dump.sink.size > LARGEST_PAYLOAD:
+        if not path or worker is None or not dump.loadable or dump.sink.file_error or dump.sink.size > LARGEST_PAYLOAD:
             return None
         return Payload(path, worker, dump.sink.size, not dump.error, dump.mentions_main)
+
+
+def _close_quietly(file: IO[bytes]) -> None:
+    """After a write that failed, and that the sink has noted, closing fails again."""
+    with contextlib.suppress(OSError):
+        file.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import ctypes
 import io
 import os
 import pickle
@@ -16,8 +17,8 @@ from pickle_magic._libraries.rules import Dump, ReducerRule, Reduction
 from pickle_magic._report import Hazard
 
 _CHUNK = 2**20
-
-
+_GENERIC_READ, _SHARE_ALL = 0x80000000, 7
+_BUFFERS = (io.BufferedReader, io.BufferedWriter, io.BufferedRandom)
 _AS_STRING_IO = Hazard(
     WarningId.CHANGED_ON_ARRIVAL,
     "{} arrives as a `StringIO` that holds a copy of the whole file",
@@ -27,6 +28,9 @@ _AS_STRING_IO = Hazard(
 
 def text_file(file: Any, dump: Dump) -> Reduction | None:
     """Read the file beside the user's handle."""
+    if type(file.buffer) not in _BUFFERS or type(file.buffer.raw) is not io.FileIO:
+        dump.before_library_code("the code of the stream under a text file")
+        return None
     if not hasattr(file, "name") or not hasattr(file, "mode") or file.closed:
         return None  # here and below, the real reducer answers before it reads
     if any(file is stream for stream in (sys.stdin, sys.stdout, sys.stderr)) or file.isatty():
@@ -57,11 +61,19 @@ def text_file(file: Any, dump: Dump) -> Reduction | None:
 
 def _contents(file: Any) -> Iterator[bytes]:
     if sys.platform == "win32":
-        with open(file.name, "rb") as private:
+        import msvcrt
+
+        # Windows has no `pread`. The file's name may be a descriptor, or may no longer lead to it.
+        reopen = ctypes.WinDLL("kernel32").ReOpenFile
+        reopen.argtypes, reopen.restype = (ctypes.c_ssize_t, *[ctypes.c_uint32] * 3), ctypes.c_ssize_t
+        handle = reopen(msvcrt.get_osfhandle(file.fileno()), _GENERIC_READ, _SHARE_ALL, 0)
+        if handle == -1:
+            raise LookupError("Windows refused a second handle to a file")
+        with open(msvcrt.open_osfhandle(handle, os.O_RDONLY), "rb") as private:
             yield from iter(lambda: private.read(_CHUNK), b"")
     else:
         for offset in range(0, os.fstat(file.fileno()).st_size, _CHUNK):
             yield os.pread(file.fileno(), _CHUNK, offset)
 
 
-ENTRIES = [ReducerRule("*cloudpickle._file_reduce", text_file)]
+ENTRIES = [ReducerRule("*cloudpickle*._file_reduce", text_file)]
