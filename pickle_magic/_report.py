@@ -156,6 +156,7 @@ class Fix:
     safety: Safety = Safety.REVIEW
     assumptions: tuple[str, ...] = ()  # what must be true for a `review` fix to be right, in a sentence each
     edits: tuple[Edit, ...] = ()  # what makes the fix last; none where `code`, kept as a cell, does that
+    builds_on: tuple[tuple[int, str], ...] = ()  # the count and the text of each cell that must run before `code`
 
 
 @dataclass(frozen=True, repr=False)

@@ -20,7 +20,7 @@ def git_url(workshop):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("package", [Workshop.wheel, git_url], ids=["wheel from the sdist", "git URL"])

@@ -8,8 +8,10 @@
 
   const here = /** @type {HTMLScriptElement} */ (document.currentScript).src;
   const packages = {
+    apputils: "@jupyterlab/apputils",
     notebook: "@jupyterlab/notebook",
-    rendermime: "@jupyterlab/rendermime",
+    services: "@jupyterlab/services",
+    settings: "@jupyterlab/settingregistry",
     ui: "@jupyterlab/ui-components",
     widgets: "@lumino/widgets",
   };

@@ -1,122 +1,230 @@
 // Follows one notebook's kernel, and holds a view of its sidebar widget for as long as there is one.
 
+import { Link } from "./link.js";
+
 /** @import { NotebookPanel } from "@jupyterlab/notebook" */
-/** @import { KernelMessage } from "@jupyterlab/services" */
-/** @import { Widget } from "@lumino/widgets" */
+/** @import { Kernel, KernelMessage } from "@jupyterlab/services" */
 /** @import { Jupyter } from "../types/jupyter.js" */
+/** @import { CommData } from "./link.js" */
+
+/**
+ * @typedef {object} Surroundings
+ * @property {() => void} changed
+ * @property {(follower: Follower, asked: boolean) => void} opened `asked` if the user has just asked for the sidebar
+ * @property {() => boolean} startsAlways
+ * @property {(kernel: string) => boolean} isBusy as the server last said
+ */
 
 const WIDGET_PREFIX = "pickle-magic-sidebar-";
-const WIDGET_MIME = "application/vnd.jupyter.widget-view+json";
 const GONE = ["restarting", "autorestarting", "terminating", "dead"];
 const START = `\
 get_ipython().extension_manager.load_extension("pickle_magic")
 get_ipython().run_line_magic("picklebar", "")`;
 
 export class Follower {
-  /** The id of the kernel's sidebar widget. @type {string | undefined} */
-  widget;
-  /** @type {Widget | undefined} */
-  view;
+  /** @type {Link | undefined} */
+  link;
   /** Why the last start failed. */
   problem = "";
-  #questions = 0;
+  /** The request whose answer is awaited. @type {object | undefined} */
+  #question;
+  /** Every kernel process signs its messages with a session of its own. */
+  #process = "";
+  #resumedProcess = "";
+  /** The id of the last request to start, and whether the user made it. */
+  #start = { id: "", asked: true };
+  /** Undefined until the kernel has said anything. @type {boolean | undefined} */
+  #runsCell;
   #jupyter;
-  #notebook;
-  #changed;
+  #around;
 
   /**
    * @param {Jupyter} jupyter
    * @param {NotebookPanel} notebook
-   * @param {() => void} changed
+   * @param {Surroundings} around
    */
-  constructor(jupyter, notebook, changed) {
+  constructor(jupyter, notebook, around) {
     this.#jupyter = jupyter;
-    this.#notebook = notebook;
-    this.#changed = changed;
+    this.notebook = notebook;
+    this.#around = around;
     const session = notebook.sessionContext;
-    session.iopubMessage.connect((_, message) => this.#read(message));
     session.statusChanged.connect((_, status) => GONE.includes(status) && this.#drop());
-    session.kernelChanged.connect(() => this.#drop());
-    session.connectionStatusChanged.connect((_, status) => status === "connected" && this.#search());
-    notebook.disposed.connect(() => this.#drop());
-    if (this.#kernel?.connectionStatus === "connected") this.#search();
+    session.connectionStatusChanged.connect(() => this.#search());
+    session.kernelChanged.connect((_, { oldValue }) => {
+      oldValue?.anyMessage.disconnect(this.#read, this);
+      this.#listen();
+    });
+    notebook.disposed.connect(() => {
+      this.#kernel?.anyMessage.disconnect(this.#read, this);
+      this.#drop();
+    });
+    this.#listen();
   }
 
   get #kernel() {
-    return this.#notebook.sessionContext.session?.kernel;
+    return this.notebook.sessionContext.session?.kernel;
+  }
+
+  /** Under this key the browser tab remembers that the button started the sidebar, which a restart then does again. */
+  get #startedKey() {
+    return `pickle-magic-started-${this.#kernel?.id}`;
   }
 
   /** Why there is no view. */
   get state() {
-    if (!this.#kernel) return "no-kernel";
-    return this.#questions > 0 ? "waiting" : "unwatched";
+    const kernel = this.#kernel;
+    if (!kernel || kernel.status === "dead") return "no-kernel";
+    const waits = this.#question || this.link || kernel.connectionStatus !== "connected";
+    if (!waits) return "unwatched";
+    return (this.#runsCell ?? this.#around.isBusy(kernel.id)) ? "running" : "waiting";
   }
 
   /** Does what `%picklebar` does, leaving no trace in the notebook or its history. */
-  start() {
-    const request = this.#kernel?.requestExecute({ code: START, store_history: false });
-    return this.#ask(request?.done, ({ content }) => {
-      this.problem = content.status === "error" ? `${content.ename}: ${content.evalue}` : "";
+  start(asked = true) {
+    if (asked) sessionStorage.setItem(this.#startedKey, "yes");
+    const send = (/** @type {Kernel.IKernelConnection} */ kernel) => {
+      const request = kernel.requestExecute({ code: START, store_history: false, stop_on_error: false });
+      this.#start = { id: request.msg.header.msg_id, asked };
+      return request.done;
+    };
+    return this.#ask(send, ({ content }) => {
+      if (content.status === "error") this.problem = `${content.ename}: ${content.evalue}`;
+      else if (content.status !== "ok")
+        this.start(asked); // a failed cell cancels all that is queued behind it
+      else if (!this.link) this.#search();
     });
+  }
+
+  /** Starts the sidebar in a Python kernel that has none, once, if the setting or an earlier click says so. */
+  async resume() {
+    const kernel = this.#kernel;
+    if (!this.#around.startsAlways() && !sessionStorage.getItem(this.#startedKey)) return;
+    if ((await kernel?.info)?.language_info.name !== "python") return;
+    if (this.state !== "unwatched" || this.#resumedProcess === this.#process) return;
+    this.#resumedProcess = this.#process;
+    this.start(false);
+  }
+
+  #listen() {
+    this.#process = "";
+    this.#runsCell = undefined;
+    this.#kernel?.anyMessage.connect(this.#read, this);
+    this.#search();
   }
 
   /** After a reload or a lost connection, the kernel may have a sidebar that this page never saw open. */
   #search() {
-    const held = this.widget;
-    return this.#ask(this.#kernel?.requestCommInfo({ target_name: "jupyter.widget" }), ({ content }) => {
-      if (content.status !== "ok" || this.widget !== held) return;
-      const widget = Object.keys(content.comms).find((id) => id.startsWith(WIDGET_PREFIX));
-      if (widget) this.#hold(widget);
-      else this.#drop();
-    });
+    this.#drop();
+    if (this.#kernel?.connectionStatus !== "connected") return;
+    this.#ask(
+      (kernel) => kernel.requestCommInfo({ target_name: "jupyter.widget" }),
+      ({ content }) => {
+        if (this.link) return;
+        const id = Object.keys(content.status === "ok" ? content.comms : {}).find(isSidebar);
+        if (id) this.#hold(id, { method: "request_state" });
+        else this.resume();
+      },
+    );
   }
 
   /**
    * @template Reply
-   * @param {Promise<Reply> | undefined} question
+   * @param {(kernel: Kernel.IKernelConnection) => Promise<Reply>} send
    * @param {(reply: Reply) => void} use
    */
-  async #ask(question, use) {
+  async #ask(send, use) {
     const kernel = this.#kernel;
-    this.#questions += 1;
-    this.#changed();
+    if (!kernel || kernel.status === "dead") return;
+    const question = send(kernel);
+    this.#question = question;
+    this.problem = "";
+    this.#around.changed();
     // A restart cancels the question, and clears the panel by itself.
-    const reply = await question?.catch(() => undefined);
-    this.#questions -= 1;
-    if (reply && kernel === this.#kernel && !this.#notebook.isDisposed) use(reply);
-    this.#changed();
+    const reply = await question.catch(() => undefined);
+    if (this.#question !== question) return;
+    this.#question = undefined;
+    if (reply) use(reply);
+    this.#around.changed();
+  }
+
+  /**
+   * @param {unknown} _
+   * @param {Kernel.IAnyMessageArgs} message
+   */
+  #read(_, { msg, direction }) {
+    if (direction !== "recv" || msg.channel !== "iopub") return;
+    const type = msg.header.msg_type;
+    const { comm_id: id, data } = /** @type {{ comm_id?: string, data: CommData }} */ (msg.content);
+    if (type === "status") this.#readStatus(/** @type {KernelMessage.IStatusMsg} */ (msg));
+    else if (type === "shutdown_reply") this.#drop();
+    else if (type === "comm_open" && id && isSidebar(id)) this.#hold(id);
+    if (!id || id !== this.link?.id) return;
+    if (type === "comm_close") {
+      sessionStorage.removeItem(this.#startedKey);
+      this.#drop();
+      return;
+    }
+    this.link.receive(data);
+    if (data.state?.inline) {
+      this.link.send({ type: "docked" });
+      this.#around.opened(this, this.#start.asked || !this.#isStart(msg));
+    }
+  }
+
+  /** @param {KernelMessage.IStatusMsg} message */
+  #readStatus(message) {
+    const { header, parent_header: parent, content } = message;
+    // When a console or another tab restarts the kernel, this may be the only sign of it.
+    const isNewProcess = this.#process !== "" && this.#process !== header.session;
+    this.#process = header.session;
+    if (isNewProcess) {
+      this.#runsCell = false;
+      this.#search();
+    }
+    if ("msg_type" in parent && parent.msg_type === "execute_request") {
+      this.#runsCell = content.execution_state === "busy" && !this.#isStart(message);
+      this.#around.changed();
+    }
   }
 
   /** @param {KernelMessage.IMessage} message */
-  #read({ header, content }) {
-    const comm = "comm_id" in content ? String(content.comm_id) : "";
-    if (header.msg_type === "comm_open" && comm.startsWith(WIDGET_PREFIX)) this.#hold(comm);
-    else if (header.msg_type === "comm_close" && comm === this.widget) this.#drop();
+  #isStart({ parent_header: parent }) {
+    return "msg_id" in parent && parent.msg_id === this.#start.id;
   }
 
-  /** @param {string} widget */
-  #hold(widget) {
-    if (widget === this.widget) return;
-    this.#drop();
-    const { rendermime } = this.#notebook.content;
-    if (!rendermime.mimeTypes.includes(WIDGET_MIME)) {
-      this.problem = "This server cannot show widgets. Install pickle_magic in its environment, and restart it.";
-    } else {
-      const view = rendermime.createRenderer(WIDGET_MIME);
-      this.widget = widget;
-      this.view = view;
-      this.#notebook.addClass("pickle-magic-docked");
-      const data = { [WIDGET_MIME]: { model_id: widget, version_major: 2, version_minor: 0 } };
-      view.renderModel(new this.#jupyter.rendermime.MimeModel({ trusted: true, data }));
-    }
-    this.#changed();
+  /**
+   * @param {string} id
+   * @param {CommData} [greeting]
+   */
+  #hold(id, greeting) {
+    const post = (/** @type {CommData} */ data) => {
+      const kernel = this.#kernel;
+      if (!kernel || kernel.status === "dead") return;
+      const content = /** @type {KernelMessage.ICommMsgMsg["content"]} */ ({ comm_id: id, data });
+      const { createMessage } = this.#jupyter.services.KernelMessage;
+      const options = { channel: /** @type {const} */ ("shell"), session: kernel.clientId, content };
+      kernel.sendShellMessage(createMessage({ ...options, msgType: "comm_msg" }));
+    };
+    this.link?.close();
+    this.link = new Link(id, post, (problem) => {
+      if (problem) this.#drop();
+      this.problem = problem;
+      this.#around.changed();
+    });
+    this.#resumedProcess = this.#process; // so that `%picklebar off` lasts
+    this.notebook.addClass("pickle-magic-docked");
+    if (greeting) post(greeting);
+    this.#around.changed();
   }
 
   #drop() {
-    this.view?.dispose();
-    this.view = this.widget = undefined;
+    this.link?.close();
+    this.link = this.#question = undefined;
     this.problem = "";
-    this.#notebook.removeClass("pickle-magic-docked");
-    this.#changed();
+    this.notebook.removeClass("pickle-magic-docked");
+    this.#around.changed();
   }
 }
+
+/** @param {string} id */
+const isSidebar = (id) => id.startsWith(WIDGET_PREFIX);

@@ -18,27 +18,30 @@ const JAR = `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" width="
  * @param {JupyterFrontEnd} app
  */
 export function createPanel(jupyter, app) {
-  const { Panel, Widget } = jupyter.widgets;
+  const { Widget } = jupyter.widgets;
   const href = new URL("dock.css", import.meta.url).href;
   document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href }));
 
-  const panel = new Panel();
+  const panel = new Widget();
   panel.id = ID;
   panel.title.caption = "Pickle";
   panel.title.icon = new jupyter.ui.LabIcon({ name: "pickle-magic:jar", svgstr: JAR });
   const placeholder = createPlaceholder();
-  const instead = new Widget({ node: placeholder.node });
-  panel.addWidget(instead);
+  const heading = Object.assign(document.createElement("h2"), { className: "pickle-magic-heading" });
+  panel.node.append(heading, placeholder.node);
   app.shell.add(panel, "right", { rank: 900, type: "Pickle" });
 
-  const open = () => {
+  /** @param {boolean} asked if not, it opens only the first time, so that a panel that the user folded stays so */
+  const open = (asked) => {
+    if (!asked && sessionStorage.getItem(ID)) return;
+    sessionStorage.setItem(ID, "open");
     // Notebook 7 folds a panel that is activated a second time.
     if (!panel.isVisible) app.shell.activateById(ID);
   };
 
   // Notebook 7 does not restore its layout, so each browser tab remembers for itself.
   app.restored.then(() => {
-    if (sessionStorage.getItem(ID) === "open") open();
+    if (sessionStorage.getItem(ID) === "open") open(true);
     addEventListener("pagehide", () => sessionStorage.setItem(ID, panel.isVisible ? "open" : "closed"));
   });
 
@@ -48,9 +51,11 @@ export function createPanel(jupyter, app) {
     contains: (node) => panel.node.contains(node),
     /** @param {Follower | undefined} follower of the notebook in front */
     show(follower) {
-      const shown = follower?.view ?? instead;
-      if (shown.parent !== panel) panel.addWidget(shown);
-      for (const child of panel.widgets) child.setHidden(child !== shown);
+      const shown = follower?.link?.ready ? follower.link.node : placeholder.node;
+      if (shown.parentNode !== panel.node) panel.node.append(shown);
+      for (const child of panel.node.children) child.toggleAttribute("hidden", child !== shown && child !== heading);
+      const path = follower?.notebook.context.path ?? "";
+      if (heading.title !== path) Object.assign(heading, { title: path, textContent: path.split("/").at(-1) });
       placeholder.describe(follower);
     },
   };

@@ -3,15 +3,16 @@
 /** @import { Follower } from "./follower.js" */
 
 const MESSAGES = {
-  "no-notebook": "Open a notebook to see which of its variables can be pickled.",
-  "no-kernel": "This notebook has no kernel.",
-  waiting: "Waiting for the kernel…",
-  unwatched: "See which variables can be pickled, and why not, after every cell.",
+  "no-notebook": ["Nothing is being watched", "Open a notebook to see which of its variables can be pickled."],
+  "no-kernel": ["Nothing is being watched", "This notebook has no kernel."],
+  unwatched: ["Nothing is being watched", "See which variables can be pickled, and why not, after every cell."],
+  waiting: ["Waiting for the kernel…", ""],
+  running: ["A cell is running", "The kernel will answer when it ends."],
 };
 
 export function createPlaceholder() {
   const node = Object.assign(document.createElement("div"), { className: "pickle-magic-placeholder" });
-  const title = Object.assign(document.createElement("h2"), { textContent: "Nothing is being watched" });
+  const title = document.createElement("h3");
   const message = document.createElement("p");
   const start = Object.assign(document.createElement("button"), {
     className: "jp-mod-styled jp-mod-accept",
@@ -27,7 +28,9 @@ export function createPlaceholder() {
     /** @param {Follower | undefined} follower */
     describe(follower) {
       const state = follower?.state ?? "no-notebook";
-      message.textContent = MESSAGES[state];
+      const [headline = "", explanation = ""] = MESSAGES[state];
+      title.textContent = headline;
+      message.textContent = explanation;
       problem.textContent = follower?.problem ?? "";
       start.hidden = state !== "unwatched";
       start.onclick = () => follower?.start();

@@ -1,26 +1,30 @@
-// The JupyterLab plugin: joins the side panel to the notebooks, and answers the widget's requests.
+// The JupyterLab plugin: joins the side panel to the notebooks, and answers the requests of the widget and of reports.
 
 import { Cells } from "./cells.js";
+import { findFix } from "./find-fix.js";
 import { Follower } from "./follower.js";
 import { createPanel } from "./panel.js";
 
 /** @import { JupyterFrontEnd } from "@jupyterlab/application" */
+/** @import { ICommandPalette } from "@jupyterlab/apputils" */
 /** @import { INotebookTracker, NotebookPanel } from "@jupyterlab/notebook" */
+/** @import { ISettingRegistry } from "@jupyterlab/settingregistry" */
 /** @import { Jupyter } from "../types/jupyter.js" */
 /** @import { DockRequests } from "../types/requests.js" */
+/** @import { Surroundings } from "./follower.js" */
+
+const PLUGIN = "pickle-magic:dock";
+const COMMAND = "pickle-magic:open";
 
 /** @param {Jupyter} jupyter */
 export function createPlugin(jupyter) {
   return {
-    id: "pickle-magic:dock",
+    id: PLUGIN,
     description: "Shows the pickle_magic sidebar in the right side panel.",
     autoStart: true,
     requires: [jupyter.notebook.INotebookTracker],
-    /**
-     * @param {JupyterFrontEnd} app
-     * @param {INotebookTracker} tracker
-     */
-    activate: (app, tracker) => activate(jupyter, app, tracker),
+    optional: [jupyter.apputils.ICommandPalette, jupyter.settings.ISettingRegistry],
+    activate: activate.bind(null, jupyter),
   };
 }
 
@@ -28,17 +32,33 @@ export function createPlugin(jupyter) {
  * @param {Jupyter} jupyter
  * @param {JupyterFrontEnd} app
  * @param {INotebookTracker} tracker
+ * @param {ICommandPalette | null} palette
+ * @param {ISettingRegistry | null} registry
  */
-function activate(jupyter, app, tracker) {
+function activate(jupyter, app, tracker, palette, registry) {
   const panel = createPanel(jupyter, app);
   /** @type {Map<NotebookPanel, Follower>} */
   const followers = new Map();
+  /** @type {ISettingRegistry.ISettings | undefined} */
+  let settings;
   const inFront = () => (tracker.currentWidget && followers.get(tracker.currentWidget)) ?? undefined;
   const update = () => panel.show(inFront());
+  const { kernels } = app.serviceManager;
+
+  /** @type {Surroundings} */
+  const surroundings = {
+    changed: update,
+    opened(follower, asked) {
+      if (follower === inFront()) panel.open(asked);
+    },
+    startsAlways: () => settings?.composite.startWithKernel === true,
+    isBusy: (id) => [...kernels.running()].some((kernel) => kernel.id === id && kernel.execution_state === "busy"),
+  };
 
   /** @param {NotebookPanel} notebook */
   const follow = (notebook) => {
-    followers.set(notebook, new Follower(jupyter, notebook, update));
+    followers.set(notebook, new Follower(jupyter, notebook, surroundings));
+    notebook.context.pathChanged.connect(update);
     notebook.disposed.connect(() => {
       followers.delete(notebook);
       update();
@@ -48,33 +68,48 @@ function activate(jupyter, app, tracker) {
   tracker.forEach(follow);
   tracker.widgetAdded.connect((_, notebook) => follow(notebook));
   tracker.currentChanged.connect(update);
+  kernels.runningChanged.connect(update);
   update();
 
+  registry?.load(PLUGIN).then((loaded) => {
+    const resumeAll = () => {
+      for (const follower of followers.values()) follower.resume();
+    };
+    settings = loaded;
+    loaded.changed.connect(resumeAll);
+    resumeAll();
+  });
+
+  app.commands.addCommand(COMMAND, {
+    label: "Show Pickle Sidebar",
+    caption: "See which variables can be pickled",
+    execute() {
+      panel.open(true);
+      const follower = inFront();
+      if (follower && !follower.link) follower.start();
+    },
+  });
+  palette?.addItem({ command: COMMAND, category: "Notebook Operations" });
+
   /**
-   * A request that is left uncancelled tells its sender that it was not served.
    * @template {keyof DockRequests} Name
    * @param {Name} name
-   * @param {(detail: DockRequests[Name], notebook: NotebookPanel) => boolean} serve
+   * @param {(request: DockRequests[Name], notebook: NotebookPanel, sender: Element) => string} serve
    */
   const answer = (name, serve) => {
     document.addEventListener(`pickle-magic:${name}`, (event) => {
-      const sender = /** @type {Node} */ (event.target);
+      const { detail } = /** @type {CustomEvent} */ (event);
+      const sender = /** @type {Element} */ (event.target);
       const notebook = panel.contains(sender)
         ? tracker.currentWidget
         : tracker.find((one) => one.node.contains(sender));
-      if (notebook && serve(/** @type {CustomEvent} */ (event).detail, notebook)) event.preventDefault();
+      if (!notebook) return;
+      detail.problem = serve(detail, notebook, sender);
+      event.preventDefault();
     });
   };
-  const cells = new Cells(jupyter, app);
-  answer("insert-cell", ({ code, below }, notebook) => cells.insert(notebook, code, below ?? []));
-  answer("show-cell", ({ cell, line }, notebook) => cells.show(notebook, cell, line));
-
-  // This one names its widget instead, since a view may ask before it is on the page.
-  document.addEventListener("pickle-magic:reveal", (event) => {
-    /** @type {DockRequests["reveal"]} */
-    const { widget } = /** @type {CustomEvent} */ (event).detail;
-    if (![...followers.values()].some((follower) => follower.widget === widget)) return;
-    event.preventDefault();
-    if (inFront()?.widget === widget) panel.open();
-  });
+  answer("insert-cell", (request, notebook) => new Cells(app, notebook).insert(request));
+  answer("edit-cells", (request, notebook) => new Cells(app, notebook).edit(request));
+  answer("show-cell", (request, notebook) => new Cells(app, notebook).show(request));
+  answer("find-fix", ({ command }, notebook, sender) => findFix(notebook, sender, command));
 }

@@ -1,6 +1,7 @@
 // What the kernel and the widget tell each other. The other end is `pickle_magic/_ipython/sidebar/`.
 
 import type { AnyModel } from "@anywidget/types";
+import type { RanCell } from "./requests.js";
 import type { View } from "./view.js";
 
 export type Level = View["level"] | "unchecked";
@@ -11,6 +12,8 @@ export interface Row {
   name: string;
   type: string;
   level: Level;
+  handle: boolean;
+  fix: boolean;
   stale: boolean;
   checked: Moment;
   size: string;
@@ -25,6 +28,9 @@ export interface Status {
   target: string;
   paused: boolean;
   busy: boolean;
+  running: boolean;
+  follows: boolean;
+  engine: string;
   activity: string;
   error: string;
 }
@@ -40,6 +46,7 @@ export interface Detail {
   name: string;
   view: View;
   text: string;
+  cells: Record<number, RanCell>;
 }
 
 export type FromKernel =
@@ -49,8 +56,8 @@ export type FromKernel =
   | { type: "notice"; text: string };
 
 export type ToKernel =
-  | { type: "ping" | "resend" | "docked" | "check-all" }
-  | { type: "detail" | "check" | "fix" | "ignore-name" | "ignore-type"; name: string }
+  | { type: "ping" | "resend" | "docked" | "deaf" | "side-pane" | "check-all" }
+  | { type: "detail" | "check" | "ask-workers" | "fix" | "ignore-name" | "ignore-type"; name: string }
   | { type: "unignore"; among: Ignored; pattern: string }
   | { type: "target"; target: string }
   | { type: "pause"; paused: boolean };
@@ -62,4 +69,5 @@ export type Model = AnyModel<{
   ignored: Record<Ignored, string[]>;
   inline: boolean;
   polls: boolean;
+  colab: boolean;
 }>;

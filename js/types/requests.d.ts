@@ -1,8 +1,21 @@
 // What a page may ask of the dock: the details of the DOM events `pickle-magic:<name>`.
-// The dock cancels an event to say that it served it. Cells are named by their execution counts.
+// The dock cancels an event to say that it heard it, and sets `problem` in its detail if it had to refuse.
+
+/** A cell as it was when it ran. The kernel knows the ids of those that ran after the extension was loaded. */
+export interface RanCell {
+  count: number | null;
+  id?: string | null;
+  source: string;
+}
+
+export interface CellEdit {
+  cell: RanCell;
+  to: string;
+}
 
 export interface DockRequests {
-  reveal: { widget: string };
-  "insert-cell": { code: string; below?: number[] };
-  "show-cell": { cell: number; line: number };
+  "insert-cell": { code: string; name?: string; after?: RanCell[] };
+  "edit-cells": { edits: CellEdit[] };
+  "show-cell": { cell: RanCell; line: number };
+  "find-fix": { command: string };
 }

@@ -6,6 +6,8 @@ export interface TreeNode {
   name: string;
   type_name: string;
   location: string;
+  cell: number | null;
+  line: number;
   source: string;
   hidden: string[];
   children: TreeNode[];
@@ -45,6 +47,10 @@ export interface Repair {
   code: string;
   verified: string;
   notes: string[];
+  safety: "safe" | "review";
+  assumptions: string[];
+  edits: { origin: string; cell: number | null; before: string; after: string }[];
+  builds_on: [cell: number, source: string][];
 }
 
 export interface View {

@@ -5,7 +5,7 @@ import { block } from "./prose.js";
 
 /** @import { Row } from "../types/protocol.js" */
 /** @import { View } from "../types/view.js" */
-/** @import { Context } from "./sidebar.js" */
+/** @import { Context } from "./context.js" */
 
 /**
  * @param {Context} context
@@ -14,11 +14,12 @@ import { block } from "./prose.js";
  */
 export function actionsBranch(context, { name, type, level }, view) {
   const { store } = context;
+  const { engine } = store.status;
   const fixable = level === "error" && !view?.fix && !view?.no_fix_reason;
   const fixing = store.fixing.has(name);
   const fix = { class: "pms-button pms-primary", title: "Write a fix, and try it away from the kernel" };
   /**
-   * @param {"check" | "ignore-name" | "ignore-type"} request
+   * @param {"check" | "ask-workers" | "ignore-name" | "ignore-type"} request
    * @param {string} label
    * @param {string} title
    */
@@ -28,8 +29,10 @@ export function actionsBranch(context, { name, type, level }, view) {
     h(
       "div",
       "pms-buttons",
-      fixable && button({ ...fix, "aria-disabled": fixing }, () => store.fix(name), fixing ? "Trying a fix…" : "Fix"),
+      fixable &&
+        button({ ...fix, "aria-disabled": fixing }, () => context.findFix(name), fixing ? "Trying a fix…" : "Fix"),
       ask("check", "Full check", `Serialize ${name}, and load it in a new process`),
+      engine && ask("ask-workers", "Ask the workers", `Send ${name} to the running ${engine} workers, which load it`),
       view && button({ title: "Copy this report as text" }, () => context.copyReport(name), "Copy report"),
       ask("ignore-name", "Ignore", `Stop watching ${name}`),
       ask("ignore-type", "Ignore type", `Stop watching every ${type}`),

@@ -40,12 +40,15 @@ function drawIgnored(store, among) {
 
 /** @param {Store} store */
 function drawProgress(store) {
-  const { error, activity, paused, busy, now } = store.status;
+  const { error, activity, paused, busy, running, now } = store.status;
   if (error) return [icon("error"), h("span", "", ...sentence(error))];
+  if (!store.heard) return [icon("stale"), "Waiting for the kernel…"];
+  if (store.running) return [icon("stale"), "A cell is running. The rows are from before it."];
   if (activity) return [icon("stale"), h("span", "", ...sentence(`${activity}…`))];
   if (paused) return [icon("pause"), "Paused"];
   const stale = store.rows.filter((row) => store.freshness(row).stale).length;
   if (stale) return [icon("stale"), `${numeral(stale)} ${busy ? "still to check…" : "stale"}`];
+  if (busy || running) return [icon("stale"), "Checking…"];
   const untested = store.rows.some((row) => !row.loaded && (row.level === "ok" || row.level === "warning"));
   return [`Up to date${now[1] === null ? "" : ` after [${now[1]}]`}${untested ? " · load not tested" : ""}`];
 }

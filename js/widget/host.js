@@ -4,15 +4,37 @@
 
 export const hasDock = () => document.getElementById("pickle-magic-dock") !== null;
 
+/** @returns {{ addCell?: (code: string, kind: string) => Promise<unknown> } | undefined} */
+const colabNotebook = () => Reflect.get(window, "google")?.colab?.notebook;
+
+export const canInsert = () => hasDock() || colabNotebook()?.addCell !== undefined;
+
 /**
- * Whether a dock served the request.
+ * Why the dock refused the request: empty if it served it, and undefined if there is no dock.
  * @template {keyof DockRequests} Name
  * @param {EventTarget} sender
  * @param {Name} name
- * @param {DockRequests[Name]} detail
+ * @param {DockRequests[Name]} request
  */
-export function askDock(sender, name, detail) {
-  return !sender.dispatchEvent(new CustomEvent(`pickle-magic:${name}`, { bubbles: true, cancelable: true, detail }));
+export function askDock(sender, name, request) {
+  const detail = { ...request, problem: "" };
+  const event = new CustomEvent(`pickle-magic:${name}`, { bubbles: true, cancelable: true, detail });
+  return sender.dispatchEvent(event) ? undefined : detail.problem;
+}
+
+/**
+ * Empty if Colab added the cell, and undefined if this is not Colab or it refused.
+ * @param {string} code
+ */
+export async function addColabCell(code) {
+  const notebook = colabNotebook();
+  if (!notebook?.addCell) return undefined;
+  try {
+    await notebook.addCell(code, "code");
+    return "";
+  } catch {
+    return undefined;
+  }
 }
 
 /**

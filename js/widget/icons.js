@@ -6,6 +6,7 @@ const SVG = "http://www.w3.org/2000/svg";
 const RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5a6.25 6.25 0 1 0 0-12.5z";
 const PATHS = {
   error: `${RING}M5.75 5.75l4.5 4.5m0-4.5l-4.5 4.5`,
+  handle: `${RING}M3.6 12.4l8.8-8.8`,
   unknown: `${RING}M6.2 6.4a1.8 1.8 0 1 1 2.6 1.6c-.5.3-.8.6-.8 1.1M8 11.3v.1`,
   warning: "M8 2.25l6.25 11H1.75zM8 6.5v3M8 11.4v.1",
   ok: "M3.25 8.5l3.25 3.25l6.25-7",

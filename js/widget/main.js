@@ -1,6 +1,5 @@
 // The widget's entry point. One store listens to the kernel, and any number of views draw it.
 
-import { askDock } from "./host.js";
 import { createSidebar } from "./sidebar.js";
 import { Store } from "./store.js";
 
@@ -17,16 +16,10 @@ export default () => {
     },
 
     /** @param {{ model: Model, el: HTMLElement }} context */
-    render({ model, el }) {
+    render({ el }) {
       const sidebar = createSidebar(store);
       el.append(sidebar.node);
-      const moveToDock = () => {
-        if (model.get("inline") && askDock(document, "reveal", { widget: model.get("widget_id") })) {
-          store.send({ type: "docked" });
-        }
-      };
-      model.on("change:inline", moveToDock);
-      moveToDock();
+      store.expectAnswer();
       return sidebar.close;
     },
   };

@@ -9,10 +9,13 @@ import { block, labelled } from "./prose.js";
 
 /** @import { Row } from "../types/protocol.js" */
 /** @import { Caution, Diagnostic, Excerpt, TreeNode, View } from "../types/view.js" */
-/** @import { Context } from "./sidebar.js" */
+/** @import { Context } from "./context.js" */
 /** @import { Branch } from "./tree.js" */
 
-const IN_A_CELL = /^In\[(\d+)\], line (\d+)/;
+/**
+ * Gives what goes to a line, if that is in a cell and the page can go there.
+ * @typedef {(place: { cell: number | null, line: number }) => (() => void) | undefined} Jump
+ */
 
 /**
  * @param {Context} context
@@ -25,10 +28,12 @@ export function reportBranches(context, row) {
     const why = row.level === "unchecked" ? "Not checked yet." : "Waiting for the kernel…";
     return [block("headline", () => [h("p", "pms-muted", why)]), actionsBranch(context, row, undefined)];
   }
+  /** @type {Jump} */
+  const jump = ({ cell, line }) => (cell && hasDock() ? () => context.showCell(row.name, cell, line) : undefined);
   return [
     block("headline", () => [h("p", "", ...sentence(view.headline)), view.detail && h("p", "pms-muted", view.detail)]),
-    ...nodeBranches(context, view.tree?.children.length ? [view.tree] : []),
-    ...view.diagnostics.map((one, index) => block("diagnostic", () => drawDiagnostic(context, view, one), index)),
+    ...nodeBranches(jump, view.tree?.children.length ? [view.tree] : []),
+    ...view.diagnostics.map((one, index) => block("diagnostic", () => drawDiagnostic(jump, view, one), index)),
     (view.left_out || view.cause) && block("cause", () => [labelled("", view.left_out), drawCause(view.cause)]),
     ...view.warnings.map((caution, index) => block("caution", () => drawCaution(caution), index)),
     view.notes.length > 0 && block("notes", () => view.notes.map((note) => labelled("note", note))),
@@ -38,15 +43,15 @@ export function reportBranches(context, row) {
 }
 
 /**
- * @param {Context} context
+ * @param {Jump} jump
  * @param {TreeNode[]} nodes
  * @returns {Branch[]}
  */
-function nodeBranches(context, nodes) {
+function nodeBranches(jump, nodes) {
   return nodes.flatMap((node, index) => {
     const key = `${index} ${node.kind} ${node.name}`;
-    const below = nodeBranches(context, node.children);
-    const branch = { key, kind: "node", height: 22, draw: () => drawNode(context, node) };
+    const below = nodeBranches(jump, node.children);
+    const branch = { key, kind: "node", height: 22, draw: () => drawNode(node, jump(node)) };
     if (node.role === "fold") {
       // Closing a fold hides its own steps, never the culprits that lie beyond it.
       const beyond = below.map((child) => ({ ...child, key: `${key} ${child.key}` }));
@@ -57,16 +62,16 @@ function nodeBranches(context, nodes) {
       attributes: () => ({ "data-role": node.role, title: node.source || undefined }),
       children: below.length ? () => below : undefined,
       startsOpen: true,
-      activate: jumpTo(context, node.location),
+      activate: jump(node),
     };
   });
 }
 
 /**
- * @param {Context} context
  * @param {TreeNode} node
+ * @param {(() => void) | undefined} go
  */
-function drawNode(context, { role, kind, name, type_name, location }) {
+function drawNode({ role, kind, name, type_name, location, cell, line }, go) {
   const culprit = role === "culprit";
   return [
     icon("chevron"),
@@ -79,7 +84,7 @@ function drawNode(context, { role, kind, name, type_name, location }) {
       " ",
       type_name && h("span", culprit ? "pms-blamed" : "pms-muted", type_name),
     ),
-    location && drawLocation(context, location, location.replace(IN_A_CELL, "[$1]:$2"), -1),
+    location && drawLocation(go, location, cell ? `[${cell}]:${line}` : location, -1),
   ];
 }
 
@@ -98,36 +103,25 @@ function hiddenBranch(step, index) {
 }
 
 /**
- * What goes to a location, if that is in a cell and the page can go there.
- * @param {Context} context
- * @param {string} location
- */
-function jumpTo(context, location) {
-  const [, cell, line] = IN_A_CELL.exec(location) ?? [];
-  return cell && hasDock() ? () => context.showCell(Number(cell), Number(line)) : undefined;
-}
-
-/**
- * @param {Context} context
+ * @param {(() => void) | undefined} go
  * @param {string} location
  * @param {string} label
  * @param {number} tabindex
  */
-function drawLocation(context, location, label, tabindex) {
-  const jump = jumpTo(context, location);
-  if (!jump) return h("span", { class: "pms-location", title: location }, label);
-  return button({ class: "pms-location", title: `Go to ${location}`, tabindex }, jump, label);
+function drawLocation(go, location, label, tabindex) {
+  if (!go) return h("span", { class: "pms-location", title: location }, label);
+  return button({ class: "pms-location", title: `Go to ${location}`, tabindex }, go, label);
 }
 
 /**
- * @param {Context} context
+ * @param {Jump} jump
  * @param {View} view
  * @param {Diagnostic} diagnostic
  */
-function drawDiagnostic(context, view, { headline, excerpts, also, note, cause, help }) {
+function drawDiagnostic(jump, view, { headline, excerpts, also, note, cause, help }) {
   return [
     headline !== view.headline && h("p", "pms-title", icon("error"), ...sentence(headline)),
-    ...excerpts.map((excerpt) => drawExcerpt(context, excerpt)),
+    ...excerpts.map((excerpt) => drawExcerpt(excerpt, jump(excerpt))),
     labelled("also", also),
     labelled("note", note),
     drawCause(cause),
@@ -136,14 +130,14 @@ function drawDiagnostic(context, view, { headline, excerpts, also, note, cause, 
 }
 
 /**
- * @param {Context} context
  * @param {Excerpt} excerpt
+ * @param {(() => void) | undefined} go
  */
-function drawExcerpt(context, { primary, location, before, marked, after, label }) {
+function drawExcerpt({ primary, location, before, marked, after, label }, go) {
   return h(
     "div",
     { class: "pms-excerpt", "data-primary": primary },
-    drawLocation(context, location, location, 0),
+    drawLocation(go, location, location, 0),
     h("pre", "", ...breakable(before.trimStart()), h("mark", "", ...breakable(marked)), ...breakable(after)),
     h("div", "pms-caption", label),
   );

@@ -1,13 +1,16 @@
 // The page's copy of the watcher's rows. It starts from the whole table, and follows numbered patches from there.
 
-/** @import { Detail, FromKernel, Level, Model, Patch, Row, Status, ToKernel } from "../types/protocol.js" */
+/** @import { Detail, FromKernel, Model, Patch, Row, Status, ToKernel } from "../types/protocol.js" */
 
-/** @type {Level[]} */
-export const LEVELS = ["error", "unknown", "warning", "ok", "unchecked"];
+/** The order of the rows. A handle fails, but nobody means to send it, so what it breaks comes first. */
+export const GROUPS = /** @type {const} */ (["error", "warning", "handle", "unknown", "ok", "unchecked"]);
+/** @param {Row} row */
+export const groupOf = (row) => (row.handle ? "handle" : row.level);
 // Every row is stale for a moment after every cell. To show that at once would make the whole list flicker.
 const STALE_AFTER_MS = 300;
 const POLL_MS = 300;
-const NOTICE_MS = 5000;
+const NOTICE_MS = 8000;
+const DEAF_AFTER_MS = 3000;
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
 export class Store {
@@ -17,6 +20,10 @@ export class Store {
   status;
   /** False once the kernel has restarted or ended. */
   live = true;
+  /** False until the first message from the kernel. */
+  heard = false;
+  /** Whether a cell has been running for long enough to say so. */
+  running = false;
   /** A passing remark for the footer. */
   notice = "";
   /** Variables whose fix is being looked for. @type {Set<string>} */
@@ -32,6 +39,8 @@ export class Store {
   /** Rows that were checked before this generation are shown as stale. */
   #horizon = 0;
   #pollTimer = 0;
+  #runningTimer = 0;
+  #deafTimer = 0;
   #noticeTimer = 0;
   #model;
 
@@ -57,6 +66,16 @@ export class Store {
     return this.#model.get("ignored");
   }
 
+  get inColab() {
+    return this.#model.get("colab");
+  }
+
+  /** anywidget passes no message to a widget that took 2 s to load, though it can still send. It needs a new one. */
+  expectAnswer() {
+    clearTimeout(this.#deafTimer);
+    this.#deafTimer = setTimeout(() => this.heard || this.send({ type: "deaf" }), DEAF_AFTER_MS);
+  }
+
   /** @param {ToKernel} message */
   send(message) {
     if (this.live) this.#model.send(message);
@@ -69,7 +88,7 @@ export class Store {
   freshness(row) {
     const { swept } = this.status;
     const [generation, cell] = row.stale || row.checked[0] >= swept[0] ? row.checked : swept;
-    return { cell, stale: row.stale || generation < this.#horizon };
+    return { cell, stale: row.stale || this.running || generation < this.#horizon };
   }
 
   /**
@@ -100,12 +119,15 @@ export class Store {
   }
 
   close() {
-    clearTimeout(this.#pollTimer);
-    clearTimeout(this.#noticeTimer);
+    for (const timer of [this.#pollTimer, this.#noticeTimer, this.#runningTimer, this.#deafTimer]) clearTimeout(timer);
   }
 
   /** @param {FromKernel} message */
   #receive(message) {
+    if (!this.heard) {
+      this.heard = true;
+      this.#changed();
+    }
     if (message.type === "patch") {
       if (this.#hasSeen(message.revision - 1) && message.revision > this.#revision) this.#apply(message);
     } else if (message.type === "pong") {
@@ -152,10 +174,27 @@ export class Store {
     if (changed.length || removed.length) this.#replaceRows(changed, removed);
     if (status.now[0] > this.status.now[0]) setTimeout(() => this.#age(status.now[0]), STALE_AFTER_MS);
     if (status.error || (this.status.activity && !status.activity)) this.fixing.clear();
+    this.#followRunning(status);
     this.#revision = revision;
     this.status = status;
     this.#poll();
     this.#changed();
+  }
+
+  /** @param {Status} status */
+  #followRunning({ running, now }) {
+    if (!running) {
+      // Rows that looked stale during a long cell must not look fresh until they have been checked.
+      if (this.running) this.#horizon = now[0];
+      clearTimeout(this.#runningTimer);
+      this.#runningTimer = 0;
+      this.running = false;
+      return;
+    }
+    this.#runningTimer ||= setTimeout(() => {
+      this.running = true;
+      this.#changed();
+    }, STALE_AFTER_MS);
   }
 
   /**
@@ -163,18 +202,20 @@ export class Store {
    * @param {string[]} removed
    */
   #replaceRows(changed, removed) {
-    const levels = new Map(changed.map((row) => [row.name, row.level]));
-    const replaced = new Set([...levels.keys(), ...removed]);
+    const rows = new Map(changed.map((row) => [row.name, row]));
+    const replaced = new Set([...rows.keys(), ...removed]);
     for (const name of replaced) {
       this.#asked.delete(name);
       // An open report stays in place until its successor comes, unless it now says the wrong thing.
-      if (this.#details.get(name)?.view.level !== levels.get(name)) this.#details.delete(name);
+      const view = this.#details.get(name)?.view;
+      if (view?.level !== rows.get(name)?.level) this.#details.delete(name);
+      else if (view && !rows.get(name)?.fix) Object.assign(view, { fix: null, no_fix_reason: "" });
     }
     for (const name of removed) this.fixing.delete(name);
     this.rows = this.rows
       .filter((row) => !replaced.has(row.name))
       .concat(changed)
-      .sort((a, b) => LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level) || byName(a.name, b.name));
+      .sort((a, b) => GROUPS.indexOf(groupOf(a)) - GROUPS.indexOf(groupOf(b)) || byName(a.name, b.name));
   }
 
   /** @param {number} generation */

@@ -2,7 +2,7 @@
 
 import { button, h, numeral, redraw, setAttributes } from "./dom.js";
 import { icon } from "./icons.js";
-import { LEVELS } from "./store.js";
+import { GROUPS, groupOf } from "./store.js";
 import { WORDS } from "./variables.js";
 
 /** @import { Store } from "./store.js" */
@@ -14,7 +14,10 @@ import { WORDS } from "./variables.js";
  * @param {{ filtered: () => void, leave: () => void }} on `leave` moves the focus down to the list
  */
 export function createToolbar(store, filter, on) {
-  const target = h("select", { "aria-label": "Target", title: "Where the variables must be able to go" });
+  const target = h("select", {
+    "aria-label": "Target",
+    title: "Where the variables must be able to go. Automatic is the engine that this notebook uses.",
+  });
   target.addEventListener("change", () => store.send({ type: "target", target: target.value }));
   const checkAll = button(
     { title: "Serialize every variable, and load it in a new process" },
@@ -51,11 +54,26 @@ export function createToolbar(store, filter, on) {
     return element;
   };
 
+  const sidePane =
+    store.inColab &&
+    button(
+      { title: "Asks Colab for a cell in its right-hand pane" },
+      () => store.send({ type: "side-pane" }),
+      "Open beside",
+    );
+
   const counts = h("div", { class: "pms-counts", role: "status" });
   const node = h(
     "div",
     "pms-toolbar",
-    h("div", "pms-controls", h("label", "pms-target", h("span", "pms-muted", "Target"), target), checkAll, pause),
+    h(
+      "div",
+      "pms-controls",
+      h("label", "pms-target", h("span", "pms-muted", "Target"), target),
+      checkAll,
+      sidePane,
+      pause,
+    ),
     h(
       "div",
       "pms-controls",
@@ -75,10 +93,12 @@ export function createToolbar(store, filter, on) {
     const { status } = store;
     const targets = [...new Set([...store.targets, status.target])];
     // A choice stays in the picker while a busy kernel has yet to answer it.
-    const chosen = status.target === shownTarget && !store.notice ? target.value : status.target;
-    redraw(target, ...targets.map((name) => h("option", "", name)));
+    const setting = status.follows ? "" : status.target;
+    const chosen = setting === shownTarget && !store.notice ? target.value : setting;
+    const automatic = h("option", { value: "" }, status.follows ? `${status.target} (automatic)` : "automatic");
+    redraw(target, automatic, ...targets.map((name) => h("option", "", name)));
     target.value = chosen;
-    shownTarget = status.target;
+    shownTarget = setting;
     const label = status.paused ? "Resume" : "Pause";
     setAttributes(pause, { "aria-label": label, title: `${label} watching` });
     redraw(pause, icon(status.paused ? "resume" : "pause"));
@@ -90,9 +110,10 @@ export function createToolbar(store, filter, on) {
 
 /** @param {Store} store */
 function drawCounts({ rows }) {
-  return LEVELS.map((level) => {
-    const number = rows.filter((row) => row.level === level).length;
-    const word = level === "warning" ? "with warnings" : WORDS[level];
-    return number > 0 && h("span", "", icon(level), h("b", "", numeral(number)), ` ${word} `);
+  return GROUPS.map((group) => {
+    const number = rows.filter((row) => groupOf(row) === group).length;
+    const plural = number === 1 ? "" : "s";
+    const word = { ...WORDS, warning: "with warnings", handle: `handle${plural}` }[group];
+    return number > 0 && h("span", "", icon(group), h("b", "", numeral(number)), ` ${word} `);
   });
 }

@@ -69,6 +69,17 @@ export class Tree {
     }
   }
 
+  /**
+   * Scrolls to a branch, and says whether there is one.
+   * @param {string} parent the key of the branch above it
+   * @param {string} key
+   */
+  reveal(parent, key) {
+    const item = this.#items.find((one) => one.branch.key === key && one.parent?.branch.key === parent);
+    if (item) this.#viewport.reveal(item.key);
+    return item !== undefined;
+  }
+
   focusFirst() {
     this.#focus(this.#items[0]);
   }

@@ -3,9 +3,10 @@
 import { count, h, sentence } from "./dom.js";
 import { icon } from "./icons.js";
 import { reportBranches } from "./report.js";
+import { groupOf } from "./store.js";
 
 /** @import { Level, Row } from "../types/protocol.js" */
-/** @import { Context } from "./sidebar.js" */
+/** @import { Context } from "./context.js" */
 /** @import { Branch } from "./tree.js" */
 
 /** @typedef {{ search: string, failuresOnly: boolean, byCulprit: boolean }} Filter */
@@ -50,7 +51,7 @@ function variableBranch(context, row) {
     attributes: () => ({
       title: tooltip(row, context.store.freshness(row)),
       "data-name": row.name,
-      "data-level": row.level,
+      "data-level": groupOf(row),
       "data-stale": context.store.freshness(row).stale,
     }),
     draw: () => drawVariable(row, context.store.freshness(row)),
@@ -61,10 +62,11 @@ function variableBranch(context, row) {
  * @param {Row} row
  * @param {{ cell: number | null, stale: boolean }} freshness
  */
-function tooltip({ name, type, level, loaded }, { cell, stale }) {
+function tooltip({ name, type, level, loaded, handle }, { cell, stale }) {
   const when = cell === null ? "" : ` after cell ${cell}`;
   const check = stale ? `Stale: last checked${when}` : `Checked${when}${loaded ? ", with the load test" : ""}`;
-  return `${name}: ${type}\n${level === "unchecked" ? "Not checked yet" : check}`;
+  const what = handle ? "\nIt cannot be pickled, which matters only if something that you send uses it" : "";
+  return `${name}: ${type}${what}\n${level === "unchecked" ? "Not checked yet" : check}`;
 }
 
 /**
@@ -78,9 +80,9 @@ function drawVariable(row, { cell, stale }) {
       "div",
       "pms-line",
       icon("chevron"),
-      icon(row.level, WORDS[row.level]),
+      icon(groupOf(row), WORDS[row.level]),
       h("span", "pms-name", row.name),
-      h("span", "pms-type", isOwnCulprit(row) ? h("span", "pms-blamed", row.type) : row.type),
+      h("span", "pms-type", isOwnCulprit(row) && !row.handle ? h("span", "pms-blamed", row.type) : row.type),
       h("span", "pms-size", row.size),
       checked && h("span", "pms-cell", stale && icon("stale", "stale"), `[${cell ?? " "}]`),
     ),
@@ -92,7 +94,7 @@ function drawVariable(row, { cell, stale }) {
 const isOwnCulprit = (row) => row.culprits.length === 1 && !row.remark && row.culprits[0]?.[1] === row.type;
 
 /** @param {Row} row */
-const hasRemark = (row) => row.remark !== "" || (row.culprits.length > 0 && !isOwnCulprit(row));
+const hasRemark = (row) => !row.handle && (row.remark !== "" || (row.culprits.length > 0 && !isOwnCulprit(row)));
 
 /**
  * The second line of a row: the types of its culprits come first, so that a narrow panel cuts something else.

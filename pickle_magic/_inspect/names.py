@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from functools import cached_property
 
 # IPython's history of inputs and outputs, and the names that every module has.
-_AUTOMATIC = re.compile(r"_+|_i+\d*|_\d+|_[iod]h|__\w+__|In|Out")
+AUTOMATIC = re.compile(r"_+|_i+\d*|_\d+|_[iod]h|__\w+__|_exit_code|In|Out")
 
 
 def is_name(text: object) -> bool:
@@ -36,4 +36,4 @@ class Names:
 
 
 def _is_usable(name: str) -> bool:
-    return is_name(name) and not _AUTOMATIC.fullmatch(name)
+    return is_name(name) and not AUTOMATIC.fullmatch(name)

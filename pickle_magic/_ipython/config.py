@@ -10,20 +10,27 @@ from traitlets.config import Config, Configurable
 
 from pickle_magic import _log
 from pickle_magic._errors import TargetError
+from pickle_magic._ids import warning_ids
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
+
+DEFAULT_TARGET = "cloudpickle"
 
 
 class PickleMagic(Configurable):
     """Settings of pickle_magic."""
 
-    target = Unicode("cloudpickle", help="The target for anything that is not an engine's own wrapper.").tag(
+    target = Unicode(DEFAULT_TARGET, help="The target for anything that is not an engine's own wrapper.").tag(
         config=True
     )
+    target_is_chosen = Bool(False, help="The user has set `target`, so the watcher does not follow the engine in use.")
     timeout = Float(60, min=0.001, help="Seconds that an explicit check may take for each variable.").tag(config=True)
     ignore_names = List(Unicode(), help="Variables to leave out; `*` and `?` are wildcards.").tag(config=True)
     ignore_types = List(Unicode(), help="Types whose variables are left out, as `Name` or `module.Name`.").tag(
+        config=True
+    )
+    ignore_warnings = List(Unicode(), help="Ids of the warnings to leave out, such as `large-payload`.").tag(
         config=True
     )
     explain_failures = Bool(True, help="Show the culprits under a cell that fails on pickling.").tag(config=True)
@@ -51,6 +58,7 @@ class PickleMagic(Configurable):
     def install(cls, shell: InteractiveShell, undo: ExitStack) -> PickleMagic:
         """Make the settings known to `%config`."""
         config = cls(parent=shell)
+        config.target_is_chosen = "target" in config.config.get("PickleMagic", {})
         configurables: list[Any] = shell.configurables
         configurables.append(config)
         undo.callback(configurables.remove, config)
@@ -68,6 +76,13 @@ class PickleMagic(Configurable):
             if self.parent:
                 self.parent.config.PickleMagic.update(kept)
             raise
+        if "target" in config.get("PickleMagic", {}):
+            self.target_is_chosen = True  # also for the default, of which no observer hears
+
+    def choose_target(self, name: str | None) -> None:
+        """Set the target, or with None go back to having chosen none."""
+        self.target = name or DEFAULT_TARGET
+        self.target_is_chosen = name is not None
 
     @validate("target")
     def _require_target(self, proposal: Any) -> str:
@@ -79,6 +94,17 @@ class PickleMagic(Configurable):
         except TargetError as error:
             raise TraitError(str(error)) from None  # the one kind of error after which `%config` keeps the old value
         return name
+
+    @validate("ignore_warnings")
+    def _require_warning_ids(self, proposal: Any) -> list[str]:
+        try:
+            return sorted(warning_ids(proposal["value"]))
+        except ValueError as error:
+            raise TraitError(str(error)) from None
+
+    @observe("target")
+    def _note_choice(self, _: object) -> None:
+        self.target_is_chosen = True
 
     @observe("debug")
     def _switch_debug(self, change: Any) -> None:

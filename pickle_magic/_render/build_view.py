@@ -203,6 +203,7 @@ def _fix(fix: Fix) -> FixView:
         notes=[*fix.effects, *(f"not tried: {what}" for what in fix.untried)],
         safety=str(fix.safety),
         assumptions=list(fix.assumptions),
+        builds_on=list(fix.builds_on),
         edits=[
             EditView(origin=edit.origin, cell=edit.cell, before=edit.before, after=edit.after) for edit in fix.edits
         ],

@@ -87,6 +87,7 @@ def _node(row: Row) -> TreeRow:
         node["type_name"] = noun(row)
     if row.used_at:
         node["location"] = f"{row.used_at.origin}, line {row.used_at.line}"
+        node["cell"], node["line"] = row.used_at.cell, row.used_at.line
         node["source"] = wording.shorten(row.used_at.text.strip(), 120)
     return node
 
@@ -116,7 +117,17 @@ def _fold(label: str, steps: Sequence[Step]) -> TreeRow:
 
 def _blank(role: Literal["step", "fold", "more"], name: str) -> TreeRow:
     return TreeRow(
-        role=role, kind="", name=name, type_name="", location="", source="", hidden=[], diagnostic=None, children=[]
+        role=role,
+        kind="",
+        name=name,
+        type_name="",
+        location="",
+        cell=None,
+        line=0,
+        source="",
+        hidden=[],
+        diagnostic=None,
+        children=[],
     )
 
 

@@ -36,8 +36,9 @@ SHEET = f"""
 .pm.pm.pm tr{{background:none}}
 .pm .pm-gutter{{user-select:none}}
 .pm .pm-cell{{user-select:all}}
-.pm .pm-button{{display:inline-block!important;float:right;margin-left:8px;padding:1px 10px;font:inherit;font-size:12px;
+.pm .pm-button{{display:inline-block!important;margin:4px 8px 4px 0;padding:1px 10px;font:inherit;font-size:12px;
 color:inherit;cursor:pointer;border:1px solid rgba({GREY},.45);border-radius:4px;background:none}}
+body:has(#pickle-magic-dock) .pm .pm-with-dock{{display:inline!important}}
 .pm .pm-button:hover{{background-color:rgba({GREY},.18)}}
 """.replace("\n", "")
 

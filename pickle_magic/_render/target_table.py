@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pickle_magic import _wording as wording
 from pickle_magic._render import build_view, html, style
 from pickle_magic._render.markup import Markup, details, page, summary, tag
 from pickle_magic._render.overview import MAX_REPORTS, aside
-from pickle_magic._report import Report
+from pickle_magic._report import Report, Status
 
 MAX_ROWS = 100
 
+# Nothing wraps: a table that is too wide scrolls.
+_CELL = f"{style.CELL};padding:5px 6px;white-space:nowrap"
 _MARKS = {"error": "✕", "ok": "✓", "warning": "!", "unknown": "?"}
-_KEY = "`dump`: it does not serialize; `load`: it serializes, but a new process cannot load it"
+_WORDS = {Status.OK: "ok", Status.DUMP: "fails", Status.LOAD: "fails to load", Status.UNKNOWN: "unknown"}
+_KEY = "fails to load: it can be pickled, but a new process cannot unpickle it"
 
 
 @dataclass(frozen=True)
@@ -30,26 +33,26 @@ class TargetTable:
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
         lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in grid]
         troubles = self._troubles()
-        reasons = [f"{build_view.level(report)}: {_reason(report)}" for report in troubles[:MAX_REPORTS]]
+        reasons = [_line(alike) for alike in troubles[:MAX_REPORTS]]
         rest = f"{len(troubles) - MAX_REPORTS:,} more left out; " if len(troubles) > MAX_REPORTS else ""
         reasons += [f"{rest}name one target for the full reports"] * bool(reasons)
         return "\n\n".join(filter(None, ["\n".join(lines), "\n".join(reasons), *self._remarks()]))
 
     def html(self) -> str:
-        centred = f"{style.CELL};text-align:center;white-space:nowrap"
+        centred = f"{_CELL};text-align:center"
         head = tag("tr", "", *(tag("th", f"{centred};border-top:0", target) for target in ["", *self.targets]))
         body = [
             tag(
                 "tr",
                 "",
-                tag("th", f"{style.CELL};{style.NAME}", name),
+                tag("th", f"{_CELL};{style.NAME}", name),
                 *(_cell(row.get(target), centred) for target in self.targets),
             )
             for name, row in self._rows()
         ]
         table = tag("table", "width:100%;border-collapse:collapse", tag("thead", "", head), tag("tbody", "", *body))
         troubles = self._troubles()
-        cards = [html.card(build_view.build(report), opened=False) for report in troubles[: MAX_REPORTS * 3]]
+        cards = [_card(alike) for alike in troubles[: MAX_REPORTS * 3]]
         rest = f", and {len(troubles) - len(cards):,} more left out" if len(troubles) > len(cards) else ""
         why = summary(style.HEAD, f"why: {wording.count(len(cards), 'report')}{rest}")
         return str(
@@ -70,20 +73,20 @@ class TargetTable:
         rows = sorted(self._by_name().items(), key=lambda row: all(report.ok for report in row[1].values()))
         return [(wording.shorten(name, 40), row) for name, row in rows[:MAX_ROWS]]
 
-    def _troubles(self) -> list[Report]:
-        """One report for each reason. Where targets agree, it names them all."""
+    def _troubles(self) -> list[list[Report]]:
+        """For each reason, the reports of the targets that agree on it."""
         alike: dict[object, list[Report]] = {}
         for _, row in self._rows():
             for report in row.values():
                 if build_view.level(report) != "ok":
                     alike.setdefault(_story(report), []).append(report)
-        return list(map(_merged, alike.values()))
+        return list(alike.values())
 
     def _remarks(self) -> list[str]:
         rest = len(self._by_name()) - MAX_ROWS
         remarks = [
             f"{wording.count(rest, 'more variable')} left out" if rest > 0 else "",
-            _KEY if any(report.culprits for report in self.reports) else "",
+            _KEY if any(report.status is Status.LOAD for report in self.reports) else "",
             "the load was not tested" if not self.below and not any(report.loaded for report in self.reports) else "",
             self.below,
         ]
@@ -95,19 +98,27 @@ def _story(report: Report) -> object:
     return report.name, report.status, report.reason, culprits, report.warnings
 
 
-def _merged(reports: Sequence[Report]) -> Report:
-    first = reports[0]
-    targets = wording.series([report.target for report in reports])
-    culprits = [replace(each, headline=each.headline.replace(first.target, targets, 1)) for each in first.culprits]
-    helps = {tuple(culprit.help for culprit in report.culprits) for report in reports}
-    notes = (*first.notes, f"the help is that for {first.target}") if len(helps) > 1 else first.notes
-    return replace(first, target=targets, culprits=tuple(culprits), notes=notes)
+def _others(alike: Sequence[Report]) -> str:
+    return f"the same for {wording.series([report.target for report in alike[1:]])}" if alike[1:] else ""
+
+
+def _line(alike: Sequence[Report]) -> str:
+    line = f"{build_view.level(alike[0])}: {_reason(alike[0])}"
+    return f"{line} ({_others(alike)})" if alike[1:] else line
+
+
+def _card(alike: Sequence[Report]) -> Markup:
+    view = build_view.build(alike[0])
+    view["detail"] = "; ".join(filter(None, [view["detail"], _others(alike)]))
+    if len({tuple(culprit.help for culprit in report.culprits) for report in alike}) > 1:
+        view["notes"].append(f"the help is that for {alike[0].target}")
+    return html.card(view, opened=False)
 
 
 def _word(report: Report | None) -> str:
     if report is None:
         return ""
-    return "warning" if build_view.level(report) == "warning" else str(report.status)
+    return "warning" if build_view.level(report) == "warning" else _WORDS[report.status]
 
 
 def _reason(report: Report) -> str:

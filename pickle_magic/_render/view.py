@@ -17,6 +17,8 @@ class TreeRow(TypedDict):
     name: str  # for `fold` and `more`, the whole label
     type_name: str  # empty where it would add nothing
     location: str  # of the line that makes this edge, as `In[3], line 3`
+    cell: int | None  # the execution count, if that line is in a cell
+    line: int
     source: str  # that line, stripped
     hidden: list[str]  # for a fold, its steps
     diagnostic: int | None  # for a culprit, its index in `View.diagnostics`
@@ -89,6 +91,7 @@ class FixView(TypedDict):
     safety: str  # `safe` or `review`
     assumptions: list[str]
     edits: list[EditView]
+    builds_on: list[tuple[int, str]]  # the count and the text of each cell that must run before `code`
 
 
 class View(TypedDict):

@@ -54,7 +54,7 @@ def test_a_table_gives_each_reason_once_and_counts_those_left_out():
     culprits = [lock(("variable", f"v{n}"), expression=f"v{n}") for n in range(25)]
     text = TargetTable([failed(culprit, target=target) for target in targets for culprit in culprits], targets).text()
     assert text.count("`v0`") == 1
-    assert "error: pickle, ray and dask cannot serialize `v0` because it is a lock" in text
+    assert "error: pickle cannot serialize `v0` because it is a lock (the same for ray and dask)" in text
     assert "5 more left out" in text
 
 

@@ -42,6 +42,21 @@ def chromium():
         yield browser
 
 
+@contextmanager
+def firefox():
+    """Debian's Firefox, which Playwright drives over WebDriver BiDi."""
+    need_modules("playwright")
+    from playwright.sync_api import expect, sync_playwright
+
+    program = need_program("firefox-esr", "firefox")
+    expect.set_options(timeout=PATIENCE * 1000)
+    with (
+        sync_playwright() as playwright,
+        playwright.firefox.launch(channel="moz-firefox", executable_path=program) as browser,
+    ):
+        yield browser
+
+
 def write_json(path, value):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value))
@@ -126,8 +141,15 @@ class Server:
         raise RuntimeError("the server did not start:\n" + (self.folder / "server.log").read_text())
 
     def reset_settings(self):
-        for plugin, values in {**SETTINGS, "@jupyterlab/apputils-extension:themes": {}}.items():
-            write_json(self.folder / "settings" / f"{plugin.replace(':', '/')}.jupyterlab-settings", values)
+        for plugin, values in {
+            **SETTINGS,
+            "@jupyterlab/apputils-extension:themes": {},
+            "pickle-magic:dock": {},
+        }.items():
+            self.write_settings(plugin, values)
+
+    def write_settings(self, plugin, values):
+        write_json(self.folder / "settings" / f"{plugin.replace(':', '/')}.jupyterlab-settings", values)
 
     def request(self, path, method="GET"):
         request = urllib.request.Request(f"{self.url}/{path}?token={self.token}", method=method)
@@ -155,14 +177,16 @@ class Page:
     def __init__(self, browser, server, width=1400, height=900, scale=1):
         self.server = server
         self.errors = []  # uncaught exceptions in the page, with their stacks
+        self.logged = []
         self.context = browser.new_context(
             viewport={"width": width, "height": height},
             device_scale_factor=scale,
-            permissions=["clipboard-read", "clipboard-write"],
+            permissions=["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else [],
         )
         self.context.set_default_timeout(PATIENCE * 1000)
         self.tab = self.context.new_page()
         self.tab.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
+        self.tab.on("console", lambda message: self.logged.append(message.text))
         self.tab.on("dialog", lambda dialog: dialog.accept())
 
     def __enter__(self):
@@ -236,12 +260,13 @@ class Page:
         kernel = f"{CURRENT}.sessionContext.session.kernel"
         self.tab.evaluate(f"async code => {{ await {kernel}.requestExecute({{ code }}).done }}", code)
 
-    def reload(self):
+    def reload(self, wait=True):
         self.tab.evaluate(f"() => {CURRENT}.context.save()")
         if self.server.app == "lab":
             self._wait_for_saved_layout()
         self.tab.reload()
-        self.wait_until_idle()
+        if wait:
+            self.wait_until_idle()
 
     def _wait_for_saved_layout(self):
         """JupyterLab saves which documents are open a moment after they change."""
@@ -264,6 +289,20 @@ class Page:
     @property
     def sources(self):
         return self.tab.evaluate(f"{CURRENT}.content.widgets.map(cell => cell.model.sharedModel.getSource())")
+
+    def set_source(self, index, source):
+        self.tab.evaluate(
+            f"([index, source]) => {CURRENT}.content.widgets[index].model.sharedModel.setSource(source)",
+            [index, tidy(source)],
+        )
+
+    @property
+    def cursor_line(self):
+        return self.tab.evaluate(f"{CURRENT}.content.activeCell.editor.getCursorPosition().line") + 1
+
+    @property
+    def kernel_id(self):
+        return self.tab.evaluate(f"{CURRENT}.sessionContext.session.kernel.id")
 
     @property
     def active_cell(self):

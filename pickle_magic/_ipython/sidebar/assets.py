@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import json
+import re
+from graphlib import TopologicalSorter
 from pathlib import Path
+
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(.+)";$', re.MULTILINE)
 
 
 def script() -> str:
-    """One module that carries all the others, and links them in the page."""
+    """All the modules as one, each after those that it imports. So no two may use the same top-level name."""
     sources = _read("*.js")
-    loader = sources.pop("loader.js")
-    return f'{loader}\nexport default await load({json.dumps(sources)}, "main.js");\n'
+    order = TopologicalSorter({name: _IMPORT.findall(source) for name, source in sources.items()}).static_order()
+    return "\n".join([*(_IMPORT.sub("", sources[name]) for name in order), "//# sourceURL=pickle-magic/widget.js"])
 
 
 def stylesheet() -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from IPython.core.error import UsageError
@@ -51,14 +52,23 @@ class Sidebar:
     def _show(self) -> None:
         if getattr(self._shell, "kernel", None) is None:
             raise UsageError("%picklebar needs a notebook; in a terminal, use %picklewatch")
+        if self._widget is None or self._widget.comm is None:
+            self._widget = self._new_widget()
+        self._replace_output("The sidebar moved to another cell.")
+        self._output = DisplayHandle()
+        _draw(self._widget, self._output.display)
+
+    def _reopen(self) -> None:
+        """Replace a widget whose page hears nothing: anywidget gives up for good on one that took 2 s to load."""
+        if self._widget and self._output:
+            old, self._widget = self._widget, self._new_widget()
+            _draw(self._widget, self._output.update)
+            old.close()
+
+    def _new_widget(self) -> SidebarWidget:
         from pickle_magic._ipython.sidebar.widget import SidebarWidget
 
-        if self._widget is None or self._widget.comm is None:
-            self._widget = SidebarWidget(self._shell, self._config, self._watcher, self._docked)
-        self._replace_output("The sidebar moved to another cell.")
-        data, metadata = self._widget.offer()
-        self._output = DisplayHandle()
-        self._output.display({**data, "text/plain": _NO_WIDGETS}, metadata=metadata, raw=True)
+        return SidebarWidget(self._shell, self._config, self._watcher, self._docked, self._reopen)
 
     def _docked(self) -> None:
         # A widget that is saved with the notebook would come back as an error.
@@ -68,3 +78,8 @@ class Sidebar:
         output, self._output = self._output, None
         if output:
             output.update({"text/plain": text}, raw=True)
+
+
+def _draw(widget: SidebarWidget, publish: Callable[..., None]) -> None:
+    data, metadata = widget.offer()
+    publish({**data, "text/plain": _NO_WIDGETS}, metadata=metadata, raw=True)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
 import os
-import sys
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -13,7 +13,8 @@ import traitlets
 from anywidget import AnyWidget
 
 from pickle_magic import _targets
-from pickle_magic._ipython.sidebar import assets, wire
+from pickle_magic._ipython.sidebar import assets, colab, wire
+from pickle_magic._ipython.watch.host import in_colab
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -39,12 +40,20 @@ class SidebarWidget(AnyWidget):
     ignored = traitlets.Dict().tag(sync=True)
     inline = traitlets.Bool(help="A copy stands under a cell, which a dock may take.").tag(sync=True)
     polls = traitlets.Bool(help="The page must ask for what the kernel finds between cells.").tag(sync=True)
+    colab = traitlets.Bool(help="The page may offer Colab's side pane.").tag(sync=True)
 
     def __init__(
-        self, shell: InteractiveShell, config: PickleMagic, watcher: Watcher, docked: Callable[[], None]
+        self,
+        shell: InteractiveShell,
+        config: PickleMagic,
+        watcher: Watcher,
+        docked: Callable[[], None],
+        reopen: Callable[[], None],
     ) -> None:
         self._undo = ExitStack()
+        self._shell = shell
         self._config = config
+        self._reopen = reopen
         self._watcher = watcher
         self._docked = docked
         self._revision = 0
@@ -54,6 +63,9 @@ class SidebarWidget(AnyWidget):
         self.on_msg(self._receive)
         # A page that cannot show widgets closes the comm, and then nobody is watching.
         self.comm.on_close(lambda _: self.close())
+        # A page that did not ask for a restart hears of it in no other way.
+        atexit.register(self.close)
+        self._undo.callback(atexit.unregister, self.close)
         settings = list(_IGNORE_SETTINGS.values())
         config.observe(self._ignored_changed, settings)
         self._undo.callback(config.unobserve, self._ignored_changed, settings)
@@ -63,8 +75,7 @@ class SidebarWidget(AnyWidget):
 
     def offer(self) -> tuple[wire.Json, wire.Json]:
         """The data and metadata that display the widget. A dock that sees it opens, and says `docked`."""
-        installed = _targets.installed()
-        self.targets = [name for name in _targets.names() if name.partition(":")[0] in installed]
+        self.targets = _targets.names(only_installed=True)
         self.inline = True
         bundle = self._repr_mimebundle_()
         assert bundle is not None
@@ -78,10 +89,10 @@ class SidebarWidget(AnyWidget):
         """The page changes no state; it sends requests."""
 
     def _initial(self, shell: InteractiveShell) -> wire.Json:
-        state: wire.Json = {"ignored": self._ignored()}
+        state: wire.Json = {"ignored": self._ignored(), "colab": in_colab()}
         # anywidget demands its own minor version of the server, which may be in another environment. Colab and
         # VS Code put this version in a download's address instead, so there it must stay as it is.
-        downloads = "google.colab" in sys.modules or "__vsc_ipynb_file__" in shell.user_ns
+        downloads = in_colab() or "__vsc_ipynb_file__" in shell.user_ns
         if "JPY_SESSION_NAME" in os.environ and not downloads:
             state["_model_module_version"] = state["_view_module_version"] = ">=0.9.0"
         return state
@@ -117,18 +128,22 @@ class SidebarWidget(AnyWidget):
             case {"type": "docked"}:
                 self.inline = False
                 self._docked()
+            case {"type": "deaf"} if self.inline:
+                self._reopen()
+            case {"type": "side-pane"} if self.colab:
+                self.send({"type": "notice", "text": colab.offer_side_pane()})
             case {"type": "check-all"}:
                 self._watcher.request_check()
             case {"type": "pause", "paused": bool(paused)}:
                 self._watcher.pause(paused)
-            case {"type": "target", "target": str(target)} if target in self.targets:
-                self._choose_target(target)
+            case {"type": "target", "target": str(target)} if target in ["", *self.targets]:
+                self._choose_target(target or None)
             case {"type": "unignore", "among": "names" | "types" as among, "pattern": str(pattern)}:
                 setattr(self._config, _IGNORE_SETTINGS[among], [one for one in self.ignored[among] if one != pattern])
             case {"type": str(request), "name": str(name)}:
                 self._serve_variable(request, name)
 
-    def _choose_target(self, target: str) -> None:
+    def _choose_target(self, target: str | None) -> None:
         try:
             self._watcher.set_target(target)
         except traitlets.TraitError as error:
@@ -139,9 +154,12 @@ class SidebarWidget(AnyWidget):
         if row is None:
             return
         if request == "detail" and row.report:
-            self.send({"type": "detail", **wire.detail(name, row.report)})
+            detail = wire.detail(name, row.report, self._shell.user_ns, self._watcher.cell_id)
+            self.send({"type": "detail", **detail})
         elif request in ("check", "fix"):
             self._watcher.request_check([name], fix=request == "fix")
+        elif request == "ask-workers":
+            self._watcher.request_check([name], live=True)
         elif request == "ignore-name":
             self._watcher.ignore_name(name)
         elif request == "ignore-type":

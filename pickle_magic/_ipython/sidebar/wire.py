@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from pickle_magic import _wording as wording
 from pickle_magic._ipython.watch.rows import Row, Update
 from pickle_magic._render import build_view, culprit_tree, text
 from pickle_magic._report import Report, Status
+from pickle_magic._source.history import History
 
 Json = dict[str, Any]
 
@@ -22,6 +24,9 @@ def patch(update: Update, revision: int) -> Json:
         "target": update.target,
         "paused": update.paused,
         "busy": update.busy,
+        "running": update.running,
+        "follows": update.follows,
+        "engine": update.engine,
         "activity": update.activity,
         "error": update.error,
     }
@@ -29,9 +34,25 @@ def patch(update: Update, revision: int) -> Json:
     return {"revision": revision, "changed": changed, "removed": list(update.removed), "status": status}
 
 
-def detail(name: str, report: Report) -> Json:
+def detail(name: str, report: Report, namespace: Mapping[str, object], cell_id: Callable[[int], str | None]) -> Json:
     """What a row opens into. The text comes along because a page may use the clipboard only right after a click."""
-    return {"name": name, "view": build_view.build(report), "text": text.render(report)}
+    counts = set(_cells_in(report))
+    cells = {
+        str(source.cell): {"count": source.cell, "id": cell_id(source.cell), "source": source.typed}
+        for source in History(namespace).sources
+        if source.cell and source.cell in counts
+    }
+    return {"name": name, "view": build_view.build(report), "text": text.render(report), "cells": cells}
+
+
+def _cells_in(report: Report) -> Iterator[int | None]:
+    """The execution counts of the cells to which a report refers."""
+    for culprit in report.culprits:
+        spans = [culprit.used_at, culprit.created_at, *(step.used_at for step in culprit.path)]
+        yield from (span.cell for span in spans if span)
+    if report.fix:
+        yield from (edit.cell for edit in report.fix.edits)
+        yield from (count for count, _ in report.fix.builds_on)
 
 
 def _row(row: Row) -> Json:
@@ -40,6 +61,8 @@ def _row(row: Row) -> Json:
         "name": row.name,
         "type": row.type_name,
         "level": build_view.level(report) if report else "unchecked",
+        "handle": row.is_handle,
+        "fix": bool(report and (report.fix or report.no_fix_reason)),
         "stale": row.state == "stale",
         "checked": list(row.checked),
         "size": "" if row.size is None else wording.size(row.size),

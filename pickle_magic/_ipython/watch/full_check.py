@@ -3,38 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from pickle_magic._check import check_all
+from pickle_magic._ipython.watch.rows import Request
 from pickle_magic._ipython.watch.variable_checker import VariableChecker
 from pickle_magic._report import Report
-from pickle_magic._request import Options
 
 if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
-
     from pickle_magic._ipython.config import PickleMagic
 
 _BETWEEN_UPDATES = 0.1  # seconds
 
 
 def run(
-    shell: InteractiveShell,
     config: PickleMagic,
     checker: VariableChecker,
-    names: Sequence[str] | None,
-    fix: bool,
+    request: Request,
     tell: Callable[[str], None],
-) -> None:
+) -> list[Report]:
     """Check the named variables, or all, and record their reports. `tell` hears what is going on."""
     checker.cancel()
-    chosen = list(checker.variables.all()) if names is None else dict.fromkeys(names)
+    chosen = list(checker.variables.all()) if request.names is None else dict.fromkeys(request.names)
     for name in chosen:
         checker.look(name, config.slice_budget)  # by which later looks can tell that nothing has changed
     subjects = [subject for name in chosen if (subject := checker.subject(name))]
     if not subjects:
-        return
+        return []
     tell("checking")
     told_at = monotonic()
 
@@ -46,6 +43,8 @@ def run(
             tell(activity or "checking")
             told_at = monotonic()
 
-    options = Options(default_target=config.target, fix=fix, timeout=config.timeout, namespace=shell.user_ns)
-    for report in check_all(subjects, options, progress):
+    options = replace(checker.options, load=True, fix=request.fix, live=request.live, timeout=config.timeout)
+    reports = check_all(subjects, options, progress)
+    for report in reports:
         checker.settle(report.name, report)
+    return reports

@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from time import process_time
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +25,18 @@ class Host:
         self._running: set[int] = set()  # the threads that run a cell; with subshells there can be several
         self._cell_ending = False
         self._cell_header: object = None
+        self._started_at = 0.0
+        self.cell_ids: dict[int, str] = {}  # by execution count, the ids by which the page knows its cells
 
-    def follow_cells(self, before: Callable[[], None], after: Callable[[str], None], undo: ExitStack) -> None:
-        """Call `before()` and `after(source)` around each cell, but not around one that a magic runs in a cell."""
+    def follow_cells(self, before: Callable[[], None], after: Callable[[str, float], None], undo: ExitStack) -> None:
+        """Call `before()` and `after(source, processor_time)` around each request to run code.
+
+        A cell that a magic runs inside another does not count.
+        """
 
         def started(_: object) -> None:
             self._running.add(threading.get_ident())
+            self._started_at = process_time()
             self.on_main_thread(before)
 
         def ended(result: ExecutionResult | None) -> None:
@@ -38,16 +45,26 @@ class Host:
             self._running.discard(threading.get_ident())
             info: Any = getattr(result, "info", None)
             source = "pass" if info is None else info.raw_cell  # a cancelled `await` leaves no result
-            self._cell_header = getattr(self._shell.display_pub, "parent_header", None)
-            self._cell_ending = _on_main_thread()
+            seconds = process_time() - self._started_at
+            # Editors run code of their own outside the history, and show nobody its output.
+            if info is None or info.store_history or self.cell is None:
+                self._cell_header = getattr(self._shell.display_pub, "parent_header", None)
+                self._cell_ending = _on_main_thread()
+                self._note_cell_id(result)
             try:
-                self.on_main_thread(lambda: after(source))
+                self.on_main_thread(lambda: after(source, seconds))
             finally:
                 self._cell_ending = False
 
         for event, callback in (("pre_run_cell", started), ("post_run_cell", ended)):
             self._shell.events.register(event, callback)
             undo.callback(self._shell.events.unregister, event, callback)
+
+    def _note_cell_id(self, result: ExecutionResult | None) -> None:
+        request = getattr(self._shell, "parent_header", None) or {}
+        cell_id = request.get("metadata", {}).get("cellId")
+        if result and result.execution_count and type(cell_id) is str:
+            self.cell_ids[result.execution_count] = cell_id
 
     @property
     def cell(self) -> int | None:
@@ -67,7 +84,13 @@ class Host:
     @property
     def pushes(self) -> bool:
         """Whether what is sent from an idle kernel arrives. Colab delivers only replies to its own messages."""
-        return self.idles and "google.colab" not in sys.modules
+        return self.idles and not in_colab()
+
+    def send_pending(self) -> None:
+        """Wait until what was published has left. A cell that keeps the GIL would hold it back until its end."""
+        stream = sys.stdout
+        if self._kernel is not None and type(stream).__module__ == "ipykernel.iostream":
+            stream.flush()
 
     def on_main_thread(self, action: Callable[[], None]) -> None:
         """Run it now if this is the main thread, and else when that is free."""
@@ -103,6 +126,10 @@ class Host:
             publisher.session.send(
                 publisher.pub_socket, "display_data", content, parent=self._cell_header, ident=publisher.topic
             )
+
+
+def in_colab() -> bool:
+    return "google.colab" in sys.modules
 
 
 def _on_main_thread() -> bool:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from IPython.core.error import UsageError
 
+from pickle_magic._ipython.config import DEFAULT_TARGET
 from pickle_magic._ipython.watch.host import Host
 from pickle_magic._ipython.watch.rows import Row, Update
 from pickle_magic._ipython.watch.watcher import Watcher
-from pickle_magic._report import Report, Status
+from pickle_magic._report import Hazard, Status
 
+_WRONG_RESULTS = frozenset({"same-random-state", "lost-update", "left-in-notebook", "stale-on-worker"})
 _LINES_A_CELL = 5
 _NAMES_IN_SUMMARY = 5
 _LONGEST_LINE = 300
 
 
 class PickleWatch:
-    """Tells the user of each change of a verdict, once."""
+    """Tells the user of each change of a verdict, once, if it concerns what people send to workers."""
 
     def __init__(self, watcher: Watcher, host: Host) -> None:
         self._watcher = watcher
@@ -23,15 +25,17 @@ class PickleWatch:
         self._on = False
         self._told: dict[str, object] = {}  # the trouble that the user last heard of, for each variable that has any
         self._untold: dict[str, Row] = {}
-        self._error = ""
-        self._generation = self._room = 0
+        self._error = self._target = ""
+        self._cell: int | None = 0
+        self._room = 0
 
     def picklewatch(self, line: str) -> None:
         """Print one line under each cell that breaks or mends a variable.
 
         Usage: `%picklewatch` to start, and `%picklewatch off` to stop.
 
-        Variables are judged for the target in `%config PickleMagic.target`, without the load test.
+        Variables are judged for the engine that the notebook uses, or for `%config PickleMagic.target` if you set it.
+        The load is not tested. A bare handle, such as a Spark session or a pool, gets no line.
         """
         word = line.partition("#")[0].strip()
         if word not in ("", "on", "off"):
@@ -43,6 +47,7 @@ class PickleWatch:
             self._untold.clear()
         elif not self._on:
             self._on = True
+            self._target = ""
             self._watcher.subscribe(self._hear)
             self._hear(self._watcher.everything())
 
@@ -51,12 +56,15 @@ class PickleWatch:
             self._told.pop(name, None)
             self._untold.pop(name, None)
         for row in update.changed:
-            if row.report and row.state != "stale":
-                self._untold.pop(row.name, None)
-                if _trouble(row.report) != self._told.get(row.name):
-                    self._untold[row.name] = row
-        if update.now.generation != self._generation:
-            self._generation, self._room = update.now.generation, _LINES_A_CELL
+            if row.state == "stale":
+                continue
+            self._untold.pop(row.name, None)
+            if row.is_handle:
+                self._told.pop(row.name, None)
+            elif row.state != "unknown" and _trouble(row) != self._told.get(row.name):
+                self._untold[row.name] = row
+        if update.now.cell != self._cell:
+            self._cell, self._room = update.now.cell, _LINES_A_CELL
         if self._host.can_show and (lines := self._take_lines(update)):
             self._host.show("\n".join(_one_line(f"picklewatch: {line}") for line in lines))
 
@@ -70,28 +78,48 @@ class PickleWatch:
             shown = rows
         for row in shown:
             del self._untold[row.name]
-            if row.report and (trouble := _trouble(row.report)):
+            if trouble := _trouble(row):
                 self._told[row.name] = trouble
             else:
                 del self._told[row.name]
+        if update.follows and update.target != (self._target or DEFAULT_TARGET):
+            lines.insert(0, _describe_target(update.target))
+        self._target = update.target
         if update.error and update.error != self._error:
             lines.append(f"some variables were not checked after this cell: {update.error}")
             self._error = update.error
         return lines
 
 
-def _trouble(report: Report) -> object:
+def _trouble(row: Row) -> object:
     """What must differ for a variable to be news again."""
-    return None if report.ok else (report.status, [(c.expression, c.type_name) for c in report.culprits[:1]])
+    report = row.report
+    assert report is not None
+    if not report.ok:
+        return report.status, [(culprit.expression, culprit.type_name) for culprit in report.culprits[:1]]
+    return {(warning.id, warning.expression) for warning in _warnings(row)} or None
+
+
+def _warnings(row: Row) -> list[Hazard]:
+    """Those that mean a wrong result with no error. The others show in the sidebar and in a report."""
+    warnings = row.report.warnings if row.report and row.sendable else ()
+    return [warning for warning in warnings if warning.id in _WRONG_RESULTS]
+
+
+def _describe_target(target: str) -> str:
+    if target == DEFAULT_TARGET:
+        return f"checking for {target} again, since no engine is in use"
+    return f"checking for {target} from now on, since this notebook uses it"
 
 
 def _describe(row: Row) -> str:
     report = row.report
     assert report is not None
+    if row.state == "ok" and (warnings := _warnings(row)):
+        others = len(warnings) - 1
+        return f"warning: {warnings[0].headline}" + (f" (and {others} more)" if others else "")
     if row.state == "ok":
         return f"`{row.name}` now serializes for {report.target}"
-    if row.state == "unknown":
-        return f"`{row.name}` was not checked: {report.reason}"
     if not report.culprits:
         return f"`{row.name}` fails for {report.target}: {report.error}"
     culprit = report.culprits[0]
@@ -107,11 +135,17 @@ def _describe(row: Row) -> str:
 
 def _summarize(rows: list[Row]) -> str:
     parts = []
-    for state, label in (("failing", "also failing"), ("unknown", "not checked"), ("ok", "mended")):
-        if names := [f"`{row.name}`" for row in rows if row.state == state]:
+    for label in ("also failing", "with warnings", "mended"):
+        if names := [f"`{row.name}`" for row in rows if _label(row) == label]:
             more = len(names) - _NAMES_IN_SUMMARY
             parts.append(f"{label}: {', '.join(names[:_NAMES_IN_SUMMARY])}" + (f" and {more} more" if more > 0 else ""))
     return "; ".join(parts)
+
+
+def _label(row: Row) -> str:
+    if row.state == "failing":
+        return "also failing"
+    return "with warnings" if _trouble(row) else "mended"
 
 
 def _one_line(text: str) -> str:

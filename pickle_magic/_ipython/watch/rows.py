@@ -1,7 +1,8 @@
-"""What the watcher tells its subscribers. Plain values only."""
+"""What the watcher tells its subscribers, and what they ask of it. Plain values only."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -18,6 +19,14 @@ class Moment(NamedTuple):
     cell: int | None  # the execution count of the last cell that had run
 
 
+class Request(NamedTuple):
+    """A full check that the user asked for."""
+
+    names: Sequence[str] | None  # None for all variables
+    fix: bool
+    live: bool  # the workers of the running engine are asked too
+
+
 @dataclass(frozen=True)
 class Row:
     """One variable. A stale row keeps its last report, and has none if it was never checked."""
@@ -27,6 +36,14 @@ class Row:
     type_name: str
     checked: Moment
     report: Report | None
+    sendable: bool = True  # it is of a kind that people send to workers: their own code, or what a library makes of it
+
+    @property
+    def is_handle(self) -> bool:
+        """Whether it is a library's object that fails by itself, like a session or a pool. Nobody means to send it."""
+        if self.sendable or self.report is None or verdict(self.report) != "failing":
+            return False
+        return all(len(culprit.path) == 1 for culprit in self.report.culprits)
 
     @property
     def cell(self) -> int | None:
@@ -55,6 +72,9 @@ class Update:
     target: str
     paused: bool
     busy: bool  # more is to come without another cell
+    running: bool = False  # a cell is running, so any row may be out of date
+    follows: bool = False  # the user chose no target, so it follows the engine that the notebook uses
+    engine: str = ""  # the engine that the notebook has started
     activity: str = ""  # what a full check is doing
     error: str = ""  # why the watcher could not go on after this cell
 

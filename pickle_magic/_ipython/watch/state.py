@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pickle_magic._ipython.watch.rows import Moment, Row, verdict
 from pickle_magic._report import Report, Status
@@ -18,6 +18,7 @@ class Entry:
     report: Report | None = None
     routine: Report | None = None  # the watcher's own last report; `report` may come from a full check
     left_behind: bool = False  # stale, although the sweep has passed it
+    sendable: bool = True
     fingerprint: object = None  # of a value that cannot change
     strikes: int = 0  # times in a row that it was too slow for the kernel
     spared_until: int = 0  # the generation in which it is next tried in the kernel
@@ -56,7 +57,7 @@ class WatchState:
             # A full check saw what the watcher cannot, such as a failed load, and nothing shows that it has changed.
             self.leave_behind(name)
         else:
-            self.record_full(name, report)
+            self.record_full(name, _with_fix_of(entry.report, report))
 
     def record_full(self, name: str, report: Report) -> None:
         """Take a report that replaces whatever was known."""
@@ -88,7 +89,7 @@ class WatchState:
             return None
         report = entry.report
         state = "stale" if report is None or entry.left_behind or entry.checked != self.now else verdict(report)
-        return Row(name, state, entry.type_name, entry.checked, report)
+        return Row(name, state, entry.type_name, entry.checked, report, entry.sendable)
 
     def rows(self) -> tuple[Row, ...]:
         """Every row, in the form of a batch."""
@@ -105,4 +106,13 @@ def _for_update(name: str, entry: Entry) -> Row:
     """A batch calls a row stale only if the end of the sweep will not confirm it."""
     report = entry.report
     state = "stale" if report is None or entry.left_behind else verdict(report)
-    return Row(name, state, entry.type_name, entry.checked, report)
+    return Row(name, state, entry.type_name, entry.checked, report, entry.sendable)
+
+
+def _with_fix_of(old: Report | None, new: Report) -> Report:
+    """The new report, with the answer to the last request for a fix if it still fails in the same way."""
+    if old is None or not (old.fix or old.no_fix_reason):
+        return new
+    if (old.status, old.target) != (new.status, new.target) or not set(new.culprits) <= set(old.culprits):
+        return new
+    return replace(new, fix=old.fix, no_fix_reason=old.no_fix_reason)

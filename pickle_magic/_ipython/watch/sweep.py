@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
-from time import monotonic
+from time import monotonic, thread_time
 from typing import TYPE_CHECKING
 
 from pickle_magic._ipython.watch.rows import Moment, verdict
@@ -21,7 +21,7 @@ class Sweep:
     """First what the cell named, then what it bound anew, then a lap over everything.
 
     The guesses only set the order: it is the lap that makes every row true. A lap outlasts the cells that interrupt
-    it, so that its far end is reached however fast they come.
+    it, and moves on after each of them, so that its far end is reached however fast they come.
     """
 
     def __init__(self, shell: InteractiveShell, table: WatchState, checker: VariableChecker) -> None:
@@ -34,6 +34,9 @@ class Sweep:
         self._lap: deque[str] = deque()
         self._lap_start: Moment | None = None
         self._lapped = table.swept  # the start of the last whole lap
+        self._lap_moved: Moment | None = None
+        self._spent = 0.0
+        self.cost = 0.0  # the processor time of the last whole lap
 
     def check_named(self, names: Iterable[str], budget: float) -> bool:
         """Check what a cell names while the budget lasts, and say whether any of it broke or was mended."""
@@ -71,8 +74,14 @@ class Sweep:
 
     def run_until(self, deadline: float, budget: float) -> None:
         """Go on with the work. A variable that is begun before the deadline gets its whole budget."""
+        started, lapped = thread_time(), self._lapped
         while not self.done and monotonic() < deadline:
             self._step(budget)
+            if self._lap_moved != self._table.now and not self.done and monotonic() >= deadline:
+                self._step_lap(budget)  # the guesses begin anew after every cell, and could take all the time for ever
+        self._spent += thread_time() - started
+        if self._lapped != lapped:
+            self.cost, self._spent = self._spent, 0.0
 
     def _step(self, budget: float) -> None:
         table = self._table
@@ -83,7 +92,12 @@ class Sweep:
         elif self._rebound:
             self.checker.look(self._rebound[0], budget)
             self._rebound.popleft()
-        elif self._lap_start is None:
+        else:
+            self._step_lap(budget)
+
+    def _step_lap(self, budget: float) -> None:
+        self._lap_moved = self._table.now
+        if self._lap_start is None:
             self._start_lap()
         elif self._lap:
             self.checker.look(self._lap[0], budget)
@@ -104,16 +118,15 @@ class Sweep:
     def _find_rebound(self) -> None:
         namespace, entries = self._shell.user_ns.copy(), self._table.entries
         self._rebound = deque(entries.keys() - namespace.keys())
-        self._rebound += [
-            name
-            for name, value in namespace.items()
-            if (entry := entries.get(name)) is None or entry.identity != id(value)
-        ]
+        for name, value in namespace.items():
+            entry = entries.get(name)
+            if entry.identity != id(value) if entry else name in self.checker.variables:
+                self._rebound.append(name)
         self._compared = self._table.now
 
     def _start_lap(self) -> None:
         # Code depends on globals, and a failure on a culprit, that the cell may have changed.
         entries = self._table.entries
         likely = [name for name, e in entries.items() if e.type_name in _CODE or (e.report and not e.report.ok)]
-        self._lap = deque(dict.fromkeys([*likely, *entries]))
+        self._lap = deque(dict.fromkeys([*likely, *entries, *self._rebound]))
         self._lap_start = self._table.now

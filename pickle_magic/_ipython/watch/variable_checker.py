@@ -5,9 +5,11 @@ from __future__ import annotations
 from time import monotonic, thread_time
 from typing import TYPE_CHECKING
 
+from pickle_magic import _log
 from pickle_magic._check import AdvisedBackground, Deferred, quick_check
 from pickle_magic._inspect.static import class_name, describe_error
-from pickle_magic._ipython.variables import Variables
+from pickle_magic._ipython.variables import Variables, is_sendable
+from pickle_magic._ipython.watch.allowance import Allowance
 from pickle_magic._ipython.watch.rows import Moment
 from pickle_magic._ipython.watch.state import Entry, WatchState
 from pickle_magic._isolation.snapshot import process as snapshot
@@ -31,17 +33,24 @@ _POLL = 0.02  # seconds
 class VariableChecker:
     """Checks variables under the settings as they are when it is made, and writes the verdicts to the table."""
 
-    def __init__(self, shell: InteractiveShell, config: PickleMagic, table: WatchState) -> None:
+    def __init__(
+        self, shell: InteractiveShell, config: PickleMagic, table: WatchState, target: str, allowance: Allowance
+    ) -> None:
         self.variables = Variables(shell, config)
         self._shell = shell
         self._table = table
-        self._options = Options(
-            default_target=config.target, load=False, timeout=config.watch_timeout, namespace=shell.user_ns
+        self._allowance = allowance
+        self.options = Options(
+            default_target=target,
+            load=False,
+            timeout=config.watch_timeout,
+            namespace=shell.user_ns,
+            ignore_warnings=frozenset(config.ignore_warnings),
         )
         self._waiting: dict[str, None] = {}  # variables that need more than a glance
         self._background: AdvisedBackground | None = None
         self._in_snapshot: dict[int, str] = {}
-        self._last_heard = 0.0
+        self._last_heard = self._snapshot_start = self._snapshot_cost = 0.0
 
     def subject(self, name: str) -> Subject | None:
         """The variable, with its row made or brought up to date; or None, with its row dropped."""
@@ -50,7 +59,9 @@ class VariableChecker:
             self._waiting.pop(name, None)
             return None
         value = self._shell.user_ns.get(name)
-        self._table.see(name, id(value), class_name(type(value)))
+        entry = self._table.see(name, id(value), class_name(type(value)))
+        if entry.routine is None:
+            entry.sendable = is_sendable(value)
         return Subject(name, value)
 
     def look(self, name: str, budget: float) -> None:
@@ -123,7 +134,8 @@ class VariableChecker:
         return _POLL
 
     def _rest(self, name: str) -> float:
-        return min(2 * self._table.entries[name].cost, _LONGEST_REST)
+        own_rest = min(2 * self._table.entries[name].cost, _LONGEST_REST)
+        return max(own_rest, self._allowance.pause_before(self._snapshot_cost))
 
     def collect(self) -> None:
         """Take the reports that the snapshot has sent."""
@@ -142,6 +154,8 @@ class VariableChecker:
         if self._background is None:
             return
         self._background.cancel()
+        self._snapshot_cost = monotonic() - self._snapshot_start
+        self._allowance.spend(self._snapshot_cost)
         if entry := self._table.entries.get(next(iter(self._in_snapshot.values()), "")):
             entry.cost = min(2 * entry.cost + monotonic() - self._last_heard, _LONGEST_REST)
         self._background, self._in_snapshot = None, {}
@@ -157,7 +171,8 @@ class VariableChecker:
     def _start_snapshot(self, names: list[str]) -> None:
         subjects = [subject for name in names if (subject := self.subject(name))]
         if subjects:
-            self._background = AdvisedBackground(subjects, self._options)
+            self._snapshot_start = monotonic()
+            self._background = AdvisedBackground(subjects, self.options)
             self._in_snapshot = {index: subject.name for index, subject in enumerate(subjects)}
             self._last_heard = monotonic()
 
@@ -176,8 +191,9 @@ class VariableChecker:
 
     def _quick_check(self, subject: Subject, budget: float) -> Report | Deferred:
         try:
-            return quick_check(subject, self._options, budget)
+            return quick_check(subject, self.options, budget)
         except Exception as error:  # such as a broken target; the other rows go on
+            _log.caught(f"checking `{subject.name}` for the watcher")
             return self._unknown(subject, f"the check failed with {describe_error(error)}")
 
     def _given_up(self, subject: Subject, deferred: Deferred) -> Report:
@@ -185,13 +201,13 @@ class VariableChecker:
 
     def _unknown(self, subject: Subject, reason: str) -> Report:
         kind = class_name(type(subject.value))
-        return Report(subject.name, self._options.default_target, Status.UNKNOWN, kind, reason=reason)
+        return Report(subject.name, self.options.default_target, Status.UNKNOWN, kind, reason=reason)
 
     def _fingerprint(self, value: object) -> object:
         """For a number or a short text, something that differs if it was replaced, even at the same address."""
         kind = type(value)
         if id(kind) in _NUMBERS or ((kind is str or kind is bytes) and len(value) <= _LONGEST_HASHED):  # type: ignore[arg-type]
-            return self._options.default_target, hash(value)
+            return self.options.default_target, hash(value)
         return None
 
 

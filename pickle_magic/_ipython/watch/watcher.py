@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import glob
 import math
-import signal
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from time import monotonic
+from time import monotonic, thread_time
 from typing import TYPE_CHECKING
 
+from pickle_magic import _log
 from pickle_magic._inspect.static import describe_error
 from pickle_magic._ipython import touched
+from pickle_magic._ipython.interrupts import interruptible
+from pickle_magic._ipython.watch.allowance import Allowance
 from pickle_magic._ipython.watch.host import Host
-from pickle_magic._ipython.watch.rows import Row, Update
+from pickle_magic._ipython.watch.kept_fixes import KeptFixes
+from pickle_magic._ipython.watch.rows import Request, Row, Update
 from pickle_magic._ipython.watch.state import WatchState
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ _QUIET = 0.1  # after a cell, before the sweep starts: cells that are queued go 
 _SLICE = 0.001  # of work, before the kernel looks for a new cell
 _GAP = 0.001  # between slices, in which the kernel's other threads can have the GIL
 _BETWEEN_UPDATES = 0.05
+_OVERDUE = 5.0  # with no idle moment for so long, the sweep gets a turn as a cell ends
 _PATIENT_SLICES = 20  # with no snapshot, the multiple of `slice_budget` that a slow variable gets
 
 
@@ -42,16 +46,27 @@ class Watcher:
         self._config = config
         self._host = host
         self._table = WatchState()
+        self._fixes = KeptFixes(self._table, shell.user_ns)
+        self._allowance = Allowance()
+        self._target = config.target
         self._sweep: Sweep | None = None  # None while nobody watches
         self._subscribers: list[Subscriber] = []
-        self._requests: deque[tuple[Sequence[str] | None, bool]] = deque()
+        self._requests: deque[Request] = deque()
         self._paused = self._halted = False
-        self._activity = self._error = ""
-        self._idle_since = self._published_at = 0.0
+        self._activity = self._error = self._engine = ""
+        self._idle_since = self._published_at = self._worked_at = 0.0
         self._published: Update | None = None
 
-        host.follow_cells(self._stand_by, self._after_cell, undo)
-        settings = ["target", "ignore_names", "ignore_types", "snapshot", "watch_timeout"]
+        host.follow_cells(self._before_cell, self._after_cell, undo)
+        settings = [
+            "target",
+            "target_is_chosen",
+            "ignore_names",
+            "ignore_types",
+            "ignore_warnings",
+            "snapshot",
+            "watch_timeout",
+        ]
         config.observe(self._settings_changed, settings)
         undo.callback(config.unobserve, self._settings_changed, settings)
         undo.callback(self._stop)
@@ -77,9 +92,13 @@ class Watcher:
         """One row as it is now."""
         return self._table.row(name)
 
-    def set_target(self, name: str) -> None:
-        """Raises `TraitError`, with one line, for a target that is unknown or not installed."""
-        self._config.target = name
+    def cell_id(self, count: int) -> str | None:
+        """The id by which the page knows the cell that ran with this execution count."""
+        return self._host.cell_ids.get(count)
+
+    def set_target(self, name: str | None) -> None:
+        """None follows the notebook's engine. Raises `TraitError` for a target that is unknown or not installed."""
+        self._config.choose_target(name)
 
     def ignore_name(self, name: str) -> None:
         self._config.ignore_names = list(dict.fromkeys([*self._config.ignore_names, glob.escape(name)]))
@@ -92,10 +111,11 @@ class Watcher:
         self._paused = paused
         self._host.on_main_thread(self._pause_changed)
 
-    def request_check(self, names: Sequence[str] | None = None, *, fix: bool = False) -> None:
+    def request_check(self, names: Sequence[str] | None = None, *, fix: bool = False, live: bool = False) -> None:
         """Check these variables, or all, with the load test, as soon as no cell runs. The reports arrive as rows."""
-        if self._subscribers and (names, fix) not in list(self._requests):
-            self._requests.append((names, fix))
+        request = Request(names, fix, live)
+        if self._subscribers and request not in list(self._requests):
+            self._requests.append(request)
             self.flush()
 
     @property
@@ -125,7 +145,10 @@ class Watcher:
 
             if self._sweep:
                 self._sweep.checker.cancel()
-            checker = VariableChecker(self._shell, self._config, self._table)
+            target, self._target = self._target, self._choose_target()
+            if target != self._target:
+                self._fixes.withdraw_all()
+            checker = VariableChecker(self._shell, self._config, self._table, self._target, self._allowance)
             for name in [name for name in self._table.entries if name not in checker.variables]:
                 self._table.drop(name)  # not left to the sweep, which may be paused
             self._sweep = Sweep(self._shell, self._table, checker)
@@ -133,7 +156,16 @@ class Watcher:
             self._host.set_timer(0, self._idle)
         self._publish()
 
+    def _choose_target(self) -> str:
+        """The user's choice, or else the engine that the notebook has started."""
+        from pickle_magic import _targets
+
+        self._engine = _targets.in_use() or ""
+        return self._engine if self._engine and not self._config.target_is_chosen else self._config.target
+
     def _begin_generation(self) -> None:
+        if self._table.swept == self._table.now:
+            self._worked_at = monotonic()
         self._table.advance(self._host.cell)
         self._error, self._halted = "", False
         self._idle_since = monotonic()
@@ -145,6 +177,7 @@ class Watcher:
         self._host.clear_timer()
         self._subscribers.clear()
         self._requests.clear()
+        self._fixes.withdraw_all()
         self._table.clear()
         self._paused = False
 
@@ -155,25 +188,41 @@ class Watcher:
                 self._sweep.checker.collect()
                 self._sweep.checker.cancel()
 
-    def _after_cell(self, source: str) -> None:
+    def _before_cell(self) -> None:
+        if self._sweep:
+            self._stand_by()
+            self._publish()
+            self._host.send_pending()
+
+    def _after_cell(self, source: str, seconds: float) -> None:
         if not self._sweep:
             return
+        names = touched.mentioned(source)
+        self._allowance.earn(seconds)
         if source.strip():
             self._begin_generation()
+        with self._contained():
+            self._fixes.withdraw_outdated(names)
+            if self._choose_target() != self._target:
+                self._restart()
         self._published = None  # news that was held back must be shown now
 
         def work(sweep: Sweep) -> float:
             config = self._config
-            if not self._paused and sweep.check_named(touched.mentioned(source), config.cell_budget):
-                # Whatever holds or uses that variable has changed with it, and the next cell may be waiting already.
+            is_overdue = monotonic() > self._worked_at + _OVERDUE
+            # Whatever holds or uses a variable has changed with it, and the next cell may be waiting already.
+            if not self._paused and (sweep.check_named(names, config.cell_budget) or is_overdue):
                 sweep.run_until(monotonic() + config.slice_budget, config.slice_budget)
+                self._worked_at = monotonic()
             self._catch_up(sweep)
-            return _QUIET
+            return max(_QUIET, self._allowance.pause_before(sweep.cost))
 
         self._turn(work)
 
     def _idle(self) -> None:
+        started = thread_time()
         self._turn(self._slice, publish=self._host.pushes, throttle=True)
+        self._allowance.spend(thread_time() - started)
 
     def _turn(self, work: Callable[[Sweep], float], publish: bool = True, throttle: bool = False) -> None:
         """Do some work unless a cell is running, and set the timer to the delay that it returns."""
@@ -210,6 +259,7 @@ class Watcher:
         if self._paused:
             return _GAP
         has_likely_changes = sweep.has_likely_changes
+        self._worked_at = monotonic()
         sweep.run_until(deadline, self._config.slice_budget)
         delay = _GAP
         if sweep.done:
@@ -225,15 +275,15 @@ class Watcher:
         while self._requests:
             from pickle_magic._ipython.watch import full_check
 
-            names, fix = self._requests.popleft()
-            # Outside a message handler, the kernel ignores the interrupt button.
-            ignoring = signal.signal(signal.SIGINT, signal.default_int_handler)
+            request = self._requests.popleft()
             try:
-                full_check.run(self._shell, self._config, sweep.checker, names, fix, self._report_activity)
+                with interruptible():
+                    reports = full_check.run(self._config, sweep.checker, request, self._report_activity)
+                for report in reports if request.fix else ():
+                    self._fixes.keep(report)
             except KeyboardInterrupt:
                 self._requests.clear()
             finally:
-                signal.signal(signal.SIGINT, ignoring)
                 self._activity = ""
 
     def _report_activity(self, activity: str) -> None:
@@ -247,9 +297,19 @@ class Watcher:
         return bool(self._requests or self._activity) or (self._sweep.busy and not self._paused)
 
     def _update(self, changed: tuple[Row, ...], removed: tuple[str, ...]) -> Update:
-        table, target = self._table, self._config.target
         return Update(
-            changed, removed, table.now, table.swept, target, self._paused, self._busy, self._activity, self._error
+            changed,
+            removed,
+            self._table.now,
+            self._table.swept,
+            self._target,
+            self._paused,
+            self._busy,
+            running=not self._host.between_cells,
+            follows=not self._config.target_is_chosen,
+            engine=self._engine,
+            activity=self._activity,
+            error=self._error,
         )
 
     def _publish(self) -> None:
@@ -261,6 +321,7 @@ class Watcher:
             try:
                 subscriber(update)
             except Exception as error:
+                _log.caught("telling a subscriber of the watcher's rows")
                 self._error = describe_error(error)
 
     @contextmanager
@@ -271,4 +332,5 @@ class Watcher:
         except KeyboardInterrupt:
             self._host.set_timer(_QUIET, self._idle)
         except Exception as error:
+            _log.caught("watching")
             self._error, self._halted = describe_error(error), True

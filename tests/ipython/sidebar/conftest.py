@@ -1,7 +1,8 @@
 import pytest
 
-from support.lab import Server, chromium
+from support.lab import Page, Server, chromium
 from support.needs import need_modules
+from support.sidebar import Sidebar
 
 
 # For one module only: while Playwright runs it keeps an event loop going, which other tests cannot share.
@@ -17,3 +18,15 @@ def server(request, tmp_path_factory):
     need_modules("jupyterlab", "notebook")
     with Server(tmp_path_factory.mktemp("jupyter"), getattr(request, "param", "lab")) as server:
         yield server
+
+
+@pytest.fixture
+def page(browser, server):
+    with Page(browser, server) as page:
+        yield page
+        assert Sidebar(page).errors == []
+
+
+@pytest.fixture
+def sidebar(page):
+    return Sidebar(page)

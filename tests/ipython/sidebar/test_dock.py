@@ -2,8 +2,7 @@
 
 import pytest
 
-from support.lab import Page
-from support.sidebar import Sidebar, expect
+from support.sidebar import expect
 
 pytestmark = pytest.mark.browser
 in_both = pytest.mark.parametrize("server", ["lab", "notebook"], indirect=True)
@@ -11,18 +10,6 @@ in_lab = pytest.mark.parametrize("server", ["lab"], indirect=True)
 
 LOCK = "import threading\nlock = threading.Lock()"
 WORK = "def work(item):\n    # One at a time.\n    with lock:\n        return item * 2"
-
-
-@pytest.fixture
-def page(browser, server):
-    with Page(browser, server) as page:
-        yield page
-        assert Sidebar(page).errors == []
-
-
-@pytest.fixture
-def sidebar(page):
-    return Sidebar(page)
 
 
 @in_both
@@ -77,7 +64,7 @@ def test_it_comes_back_after_a_reload_as_it_was_left(page, sidebar):
 
 
 @in_both
-def test_a_restart_clears_it_and_the_button_starts_it_without_a_cell(page, sidebar):
+def test_a_restart_clears_it_and_the_button_starts_it_without_a_cell_and_for_good(page, sidebar):
     page.open([LOCK])
     sidebar.start()
     page.run(0)
@@ -93,6 +80,10 @@ def test_a_restart_clears_it_and_the_button_starts_it_without_a_cell(page, sideb
     assert page.sources == cells
     expect(page.cell(page.execute("fresh")).locator(".jp-InputPrompt")).to_have_text("[2]:")
 
+    page.restart()
+    page.execute("again = [1]")
+    expect(sidebar.names).to_have_text(["again"])
+
 
 @in_both
 def test_a_location_goes_to_its_line_and_the_fix_is_inserted_but_not_run(page, sidebar):
@@ -104,20 +95,22 @@ def test_a_location_goes_to_its_line_and_the_fix_is_inserted_but_not_run(page, s
 
     sidebar.button("In[2], line 3, in work").click()
     expect(page.cell(1).locator(".cm-focused")).to_be_visible()
-    assert page.tab.evaluate("jupyterapp.shell.currentWidget.content.activeCell.editor.getCursorPosition().line") == 2
+    assert page.cursor_line == 3
 
     before = page.sources
     sidebar.button("Fix").click()
     expect(sidebar.root.get_by_role("insertion").first).to_be_visible()
+    expect(sidebar.button("Insert cell")).to_be_in_viewport()
     sidebar.button("Copy cell").click()
     expect(sidebar.footer).to_contain_text("Copied")
-    sidebar.button("Insert cell").click()
-    assert page.sources == [*before, sidebar.clipboard]
-    assert page.active_cell == len(before)
-    expect(page.cell(len(before)).locator(".jp-InputPrompt")).to_have_text("[ ]:")
+    sidebar.button("Insert cell").dblclick()
+    assert page.sources == [*before[:2], sidebar.clipboard, *before[2:]]
+    assert page.active_cell == 2
+    expect(page.cell(2).locator(".jp-InputPrompt")).to_have_text("[ ]:")
+    sidebar.viewport.evaluate("list => { list.scrollTop = 0 }")
     sidebar.shows(work="failing")
 
-    page.run(len(before))
+    page.run(2)
     sidebar.shows(work="ok")
     expect(page.output(page.execute("print(work(21))"))).to_have_text("42")
 
@@ -138,7 +131,9 @@ def test_it_follows_the_notebook_in_front(page, sidebar):
 
     page.open(name=first)
     expect(sidebar.names).to_have_text(["lock"])
+    expect(sidebar.dock.get_by_role("heading", name=first)).to_be_visible()
     page.open(name=second)
+    expect(sidebar.dock.get_by_role("heading", name=second)).to_be_visible()
     expect(sidebar.names).to_have_text(["other"])
     expect(page.tab.get_by_role("tab", name="Pickle")).to_have_count(1)
 
@@ -149,13 +144,16 @@ def test_a_location_tells_cells_of_the_same_count_apart_and_says_when_its_cell_i
     page.run(0)
     page.restart()
     page.run(41, 42, 1)
+    page.reload()
+    page.set_source(41, f"# Two new\n# lines.\n{LOCK}")
     sidebar.row("lock").click()
     sidebar.button("In[1], line 2").click()
     expect(page.cell(41).locator(".cm-focused")).to_be_in_viewport()
+    assert page.cursor_line == 4
 
     page.command("notebook:delete-cell")
     sidebar.button("In[1], line 2").click()
-    expect(sidebar.footer).to_contain_text("In[1] has since been run again or deleted")
+    expect(sidebar.footer).to_contain_text("In[1] is not in this notebook")
 
 
 @in_lab

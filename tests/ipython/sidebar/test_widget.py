@@ -45,9 +45,9 @@ def story(page, sidebar):
     sidebar.settles()
 
 
-def test_failures_come_first_and_name_their_culprits_while_folded(sidebar, story):
-    expect(sidebar.names).to_have_text(["count", "db", "settings", "apples", "zebras"])
-    expect(sidebar.counts).to_have_text("3 failing 2 ok")
+def test_failures_come_before_handles_and_name_their_culprits_while_folded(sidebar, story):
+    expect(sidebar.names).to_have_text(["count", "settings", "db", "apples", "zebras"])
+    expect(sidebar.counts).to_have_text("2 failing 1 handle 2 ok")
     expect(sidebar.row("count")).to_contain_text("Connection db")
     expect(sidebar.row("settings")).to_contain_text("Connection, lock 2 culprits")
     expect(sidebar.row("apples")).to_have_text(re.compile(r"apples\s*list\s*\d+ bytes\s*\[\d+\]"))
@@ -76,14 +76,14 @@ def test_search_failures_only_and_the_view_by_culprit(sidebar, story):
 
     sidebar.button("Failures").click()
     expect(sidebar.button("Failures")).to_have_attribute("aria-pressed", "true")
-    expect(sidebar.names).to_have_text(["count", "db", "settings"])
+    expect(sidebar.names).to_have_text(["count", "settings", "db"])
 
     sidebar.button("By culprit").click()
     expect(sidebar.root.get_by_role("treeitem")).to_contain_text(
         ["db breaks 3 variables", "settings['guard'] breaks 1 variable"]
     )
     sidebar.item("db breaks").click()
-    expect(sidebar.names).to_have_text(["count", "db", "settings"])
+    expect(sidebar.names).to_have_text(["count", "settings", "db"])
 
 
 def test_the_picker_sets_the_target_and_follows_the_setting(page, sidebar):
@@ -94,6 +94,8 @@ def test_the_picker_sets_the_target_and_follows_the_setting(page, sidebar):
     page.execute("%config PickleMagic.target = 'cloudpickle'")
     expect(sidebar.root.get_by_label("Target")).to_have_value("cloudpickle")
     sidebar.shows(double="ok")
+    sidebar.root.get_by_label("Target").select_option("")
+    expect(sidebar.root.get_by_label("Target")).to_contain_text("cloudpickle (automatic)")
 
 
 def test_paused_rows_say_that_they_are_stale(page, sidebar, story):
@@ -110,7 +112,7 @@ def test_paused_rows_say_that_they_are_stale(page, sidebar, story):
 def test_ignoring_a_name_or_a_type_can_be_undone(sidebar, story):
     sidebar.row("apples").click()
     sidebar.button("Ignore").click()
-    expect(sidebar.names).to_have_text(["count", "db", "settings", "zebras"])
+    expect(sidebar.names).to_have_text(["count", "settings", "db", "zebras"])
     sidebar.row("db").click()
     sidebar.button("Ignore type").click()
     expect(sidebar.names).to_have_text(["count", "settings", "zebras"])
@@ -160,10 +162,10 @@ def test_the_keyboard_reaches_everything(page, sidebar, story):
     sidebar.root.get_by_role("searchbox").focus()
     sidebar.press("Tab", "Tab", "Tab")
     expect(sidebar.row("count")).to_be_focused()
-    for key, name in [("End", "zebras"), ("ArrowUp", "apples"), ("Home", "count"), ("ArrowDown", "db")]:
+    for key, name in [("End", "zebras"), ("ArrowUp", "apples"), ("Home", "count"), ("ArrowDown", "settings")]:
         sidebar.press(key)
         expect(sidebar.row(name)).to_be_focused()
-    expect(sidebar.row("db")).to_have_attribute("aria-posinset", "2")
+    expect(sidebar.row("settings")).to_have_attribute("aria-posinset", "2")
     expect(sidebar.row("db")).to_have_attribute("aria-setsize", "5")
 
     sidebar.press("ArrowUp", "ArrowRight")
@@ -189,14 +191,14 @@ def test_open_nodes_and_the_focus_survive_updates(page, sidebar, story):
     sidebar.row("zebras").focus()
 
     page.send("zebras = threading.Lock(); settings['more'] = threading.RLock()")
-    expect(sidebar.names).to_have_text(["count", "db", "settings", "zebras", "apples"])
+    expect(sidebar.names).to_have_text(["count", "settings", "db", "zebras", "apples"])
     expect(sidebar.item("3 culprits: ")).to_be_visible()
     expect(sidebar.row("zebras")).to_be_focused()
     expect(sidebar.step("variable settings")).to_have_attribute("aria-expanded", "false")
     sidebar.step("variable settings").click()
     expect(sidebar.step("item ['more']")).to_be_visible()
 
-    sidebar.press("End", "ArrowUp", "ArrowUp", "Tab", "Tab", "Tab")
+    sidebar.press("End", "ArrowUp", "ArrowUp", "ArrowUp", "Tab", "Tab", "Tab")
     expect(sidebar.button("Copy report")).to_be_focused()
     page.send("settings.clear()")
     sidebar.shows(settings="ok")

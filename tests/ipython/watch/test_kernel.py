@@ -3,6 +3,7 @@
 import pytest
 
 from support.kernel import Kernel
+from support.needs import need_snapshot
 from support.watching import PAGE, open_page, page, settle, wait_until
 
 SPOIL = "globals()['bo' + 'x'].append(threading.Lock())"
@@ -71,6 +72,43 @@ def test_late_news_goes_under_its_cell_although_other_messages_came_between(kern
     request = kernel.send(SPOIL)
     kernel.client.is_complete("box")
     assert next_display(kernel) == (request, "picklewatch: `box` fails for cloudpickle because of `box[0]` (lock)")
+
+
+def test_a_line_never_goes_under_an_editors_hidden_request(kernel):
+    kernel.run("%picklewatch")
+    cell = kernel.send("pass")
+    kernel.send("box.append(threading.Lock())", store_history=False)
+    assert next_display(kernel)[0] == cell
+
+
+def test_a_running_cell_is_announced_before_it_starts(kernel):
+    assert kernel.run(f"{PAGE}.last.running").result == "True"
+    assert not page(kernel, "page.last.running")
+
+
+def test_cells_with_no_pause_between_them_do_not_starve_the_sweep(kernel):
+    kernel.run("%picklewatch")
+    requests = [kernel.send(code) for code in [SPOIL, *["time.sleep(0.5)"] * 14]]
+    assert next_display(kernel)[0] in requests[:-1]
+
+
+def test_close_cells_share_a_snapshot_and_their_rows_are_stale_meanwhile(kernel):
+    need_snapshot()
+    kernel.run("""
+        class Hooked:
+            def __getstate__(self):
+                time.sleep(0.05)
+                return vars(self)
+        hooked = Hooked()
+    """)
+    assert settle(kernel)["hooked"] == "ok"
+    kernel.run(f"{PAGE}.watcher._allowance.spend(60)")
+    settle(kernel)
+    # As one request, so that a busy machine cannot put a pause between the cell and the look at it.
+    look = f"{PAGE}.watcher._sweep.checker._rest('hooked'), {PAGE}.state('hooked')"
+    reply = kernel.collect(kernel.send("hooked.lock = threading.Lock()", user_expressions={"look": look})).reply
+    assert reply["user_expressions"]["look"]["data"]["text/plain"] == "(2.0, 'stale')"
+    assert settle(kernel)["hooked"] == "failing"
 
 
 def test_nothing_is_checked_while_a_cell_awaits(kernel):

@@ -32,12 +32,9 @@ def test_a_break_and_a_mend_are_each_told_once(lines):
     assert lines("pass") == []
 
 
-def test_a_variable_that_is_its_own_culprit_and_what_depends_on_it(lines):
+def test_a_bare_handle_gets_no_line_but_what_it_breaks_does(lines):
     lines("def train(): return db")
-    assert lines("db = threading.Lock()") == [
-        "picklewatch: `db` fails for cloudpickle (lock)",
-        "picklewatch: `train` fails for cloudpickle because of `db` (lock)",
-    ]
+    assert lines("db = threading.Lock()") == ["picklewatch: `train` fails for cloudpickle because of `db` (lock)"]
     assert lines("del db") == ["picklewatch: `train` now serializes for cloudpickle"]
 
 
@@ -49,28 +46,68 @@ def test_another_culprit_is_news(lines):
 
 
 def test_many_failures_are_summed_up(lines):
-    told = lines("globals().update({f'v{n}': threading.Lock() for n in range(40)})")
+    told = lines("globals().update({f'v{n}': [threading.Lock()] for n in range(40)})")
     assert len(told) == 6
     assert told[-1] == "picklewatch: also failing: `v5`, `v6`, `v7`, `v8`, `v9` and 30 more"
     assert lines("pass") == []
 
 
-def test_what_was_not_checked_is_not_passed_over_in_silence(lines):
+def test_what_was_merely_not_checked_gets_no_line(lines):
     lines("%config PickleMagic.snapshot = False")
-    [line] = lines("class A:\n    def __getstate__(self): return {}\na = A()")
-    assert line.startswith("picklewatch: `a` was not checked: ")
-    assert "A.__getstate__" in line
+    assert lines("class A:\n    def __getstate__(self): return {}\na = A()") == []
+
+
+def test_handles_of_any_kind_are_quiet_and_so_is_their_end(lines):
+    handles = """
+        import concurrent.futures, socket, sqlite3
+        pool, link, db = concurrent.futures.ThreadPoolExecutor(), socket.socket(), sqlite3.connect(":memory:")
+        numbers, log = (n for n in range(3)), open("log.txt", "w")
+    """
+    assert lines(handles) == []
+    assert lines("link.close(); db.close(); log.close(); pool = link = db = numbers = log = None") == []
+
+
+def test_the_users_own_code_gets_a_line_also_where_it_is_itself_the_culprit(lines):
+    lines("%config PickleMagic.target = 'pickle'")
+    assert lines("double = lambda x: 2 * x") == ["picklewatch: `double` fails for pickle (lambda)"]
+
+
+@pytest.fixture
+def engines(monkeypatch):
+    """Append a target's name to have the notebook use it. tests/live starts real ones."""
+    started = []
+    monkeypatch.setattr("pickle_magic._targets.in_use", lambda: started[-1] if started else None)
+    return started
+
+
+def test_it_follows_the_engine_in_use_and_says_so_once(lines, engines):
+    lines("jobs = [lambda: 1]")
+    engines.append("pickle")
+    assert lines("pass") == [
+        "picklewatch: checking for pickle from now on, since this notebook uses it",
+        "picklewatch: `jobs` fails for pickle because of `jobs[0]` (lambda)",
+    ]
+    assert lines("pass") == []
+    assert "cloudpickle can serialize" in lines("%checkpickle --no-load jobs")[0]
+
+
+@pytest.mark.parametrize("reload", ["pass", "%reload_ext pickle_magic\n%picklewatch"])
+def test_a_chosen_target_stays_though_it_is_the_default(lines, engines, reload):
+    lines("%config PickleMagic.target = 'cloudpickle'")
+    lines(reload)
+    engines.append("pickle")
+    assert lines("jobs = [lambda: 1]") == []
 
 
 def test_a_name_cannot_break_the_line_or_steer_the_terminal(lines):
-    [line] = lines(r"globals()['a\n\x1b[2Jb'] = threading.Lock()")
+    [line] = lines(r"globals()['a\n\x1b[2Jb'] = [threading.Lock()]")
     assert r"`a\n\x1b[2Jb`" in line
 
 
 def test_off_is_silent_and_on_tells_what_fails_already(lines):
     lines("%picklewatch off")
-    assert lines("lock = threading.Lock()") == []
-    assert lines("%picklewatch") == ["picklewatch: `lock` fails for cloudpickle (lock)"]
+    assert lines("job = [threading.Lock()]") == []
+    assert lines("%picklewatch") == ["picklewatch: `job` fails for cloudpickle because of `job[0]` (lock)"]
     assert lines("%picklewatch") == []
 
 

@@ -1,8 +1,12 @@
+import sys
+from pathlib import Path
+
 import pytest
 
 from pickle_magic._ipython import touched
 from pickle_magic._ipython.config import PickleMagic
 from pickle_magic._ipython.variables import Variables
+from support.needs import need_modules
 
 
 def names(notebook, **settings):
@@ -18,6 +22,36 @@ def test_history_imports_and_the_shells_own_names_are_left_out(notebook):
         "globals()[3] = 4",
     )
     assert names(notebook) == ["_private", "a"]
+
+
+def test_library_functions_are_left_out_however_they_are_wrapped(notebook):
+    notebook.run(
+        "from __future__ import division",
+        "from math import sqrt; from os import getcwd; from time import sleep",
+        "from fnmatch import translate; from urllib.parse import urlsplit; from tempfile import mkdtemp as make",
+        "from contextlib import contextmanager; from decimal import localcontext; from random import shuffle",
+        "import functools; cached = functools.cache(lambda: 1); append = [].append",
+        "@contextmanager\ndef mine(): yield",
+    )
+    assert names(notebook) == ["cached", "append", "mine"]
+
+
+@pytest.mark.heavy
+def test_decorated_and_compiled_functions_of_data_libraries_are_left_out(notebook):
+    need_modules("sklearn")
+    notebook.run(
+        "from sklearn.model_selection import train_test_split; from sklearn.metrics import accuracy_score",
+        "from numpy import array, mean, sqrt, vectorize; from numpy.random import rand",
+        "mine = vectorize(lambda x: x)",
+    )
+    assert names(notebook) == ["mine"]
+
+
+def test_a_lazy_import_is_left_out_and_stays_lazy(notebook):
+    lazy = "lazy " if sys.version_info >= (3, 15) else ""
+    Path("sleepy.py").write_text("value = 1")
+    assert names(notebook.run(f"{lazy}import sleepy", "n = 1"), ignore_types=["set"]) == ["n"]
+    assert ("sleepy" in sys.modules) == (not lazy)
 
 
 def test_what_is_imported_from_the_users_own_module_counts(notebook, tmp_path):

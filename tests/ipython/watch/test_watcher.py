@@ -1,6 +1,7 @@
 """The rows, as a page sees them."""
 
 import gc
+import itertools
 import time
 import weakref
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from pickle_magic._ipython.watch import sweep, variable_checker
+from pickle_magic._ipython.watch.watcher import Watcher
 from pickle_magic._isolation.snapshot import process as snapshot
 from support.watching import wait_until
 
@@ -99,14 +101,20 @@ def test_few_rows_are_sent_even_if_many_variables_need_a_snapshot(watched):
     assert watched.page.rows_sent - sent <= 100
 
 
-def test_the_end_of_the_namespace_is_reached_however_fast_cells_come(watched):
-    watched.after("globals().update({f'v{n}': [n] for n in range(500)})")
-    watched.run("%config PickleMagic.catch_up_budget = 0.001", "globals()['v' + '499'].append(threading.Lock())")
-    for _ in range(2000):
-        if watched.watcher.row("v499").report.culprits:
-            return
-        watched.run("pass")
-    pytest.fail("the last variable was never checked")
+def test_the_end_of_the_namespace_is_reached_however_fast_cells_come(watched, monkeypatch):
+    watched.after("globals().update({f'v{n}': [n] for n in range(40)})")
+    # The time is up after one step of the sweep, as on the slowest of machines.
+    run_until = sweep.Sweep.run_until
+
+    def one_step(self, deadline, budget):
+        with monkeypatch.context() as patch:
+            patch.setattr(sweep, "monotonic", itertools.chain([0], itertools.repeat(2)).__next__)
+            run_until(self, 1, budget)
+
+    monkeypatch.setattr(sweep.Sweep, "run_until", one_step)
+    monkeypatch.setattr(Watcher, "_catch_up", lambda self, lap: lap.run_until(0, 10))
+    watched.run("globals()['v' + '39'].append(threading.Lock())", *["pass"] * 45)
+    assert watched.watcher.row("v39").report.culprits
 
 
 def test_numbers_and_short_texts_keep_their_verdict_until_they_are_replaced(watched, glances):
