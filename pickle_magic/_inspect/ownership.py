@@ -29,7 +29,7 @@ def is_user_module(name: str) -> bool:
     for candidate in (package, name):  # a namespace package has no file of its own
         file = instance_dict(sys.modules.get(candidate)).get("__file__")
         if type(file) is str:
-            return _is_user_file(file, package)
+            return is_user_file(file, package)
     # No file: built in, or made at run time. Compiled libraries often name a module that does not exist.
     module = sys.modules.get(package)
     made_here = module is not None and instance_dict(module).get("__spec__") is None
@@ -42,7 +42,7 @@ def is_users(value: object) -> bool:
 
 
 @cache
-def _is_user_file(file: str, package: str) -> bool:
+def is_user_file(file: str, package: str) -> bool:
     """Both spellings of the path count: Homebrew, conda and macOS's framework builds reach Python through links."""
     paths = (Path(file), Path(os.path.realpath(file)))
     if any(not _INSTALLED.isdisjoint(path.parts) for path in paths):

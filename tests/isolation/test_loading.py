@@ -137,12 +137,12 @@ def check_many(notebook, *names):
     return [str(report.status) for report in check_all([Subject(name, notebook[name]) for name in names], Options())]
 
 
-def test_many_variables_share_one_process(notebook, started):
+def test_many_variables_share_their_processes(notebook, started, has_snapshot):
     notebook.run(BROKEN)
     statuses = check_many(notebook, *(f"x[{key!r}]" for key in notebook["x"]))
     assert statuses == ["load"] * 8 + ["ok"]
-    assert len(started) == 1
-    assert started[0].returncode is not None
+    assert len(started) == 1 + has_snapshot  # a new process confirms what raised in a fork of the warm one
+    assert None not in [process.returncode for process in started]
 
 
 def test_a_load_that_kills_the_process_costs_only_its_own_verdict(notebook):

@@ -116,7 +116,9 @@ def children(kernel):
 @pytest.mark.parametrize("method", ["__getstate__", "__setstate__"])
 def test_children_end_on_an_interrupt_and_with_the_kernel(start_kernel, tmp_path, method):
     (tmp_path / "temp").mkdir()
-    kernel = start_kernel(env={"TMPDIR": str(tmp_path / "temp")})
+    # The warm process is no child of the kernel, and has tests of its own.
+    snapshot = "1" if method == "__getstate__" else "0"
+    kernel = start_kernel(env={"TMPDIR": str(tmp_path / "temp"), "PICKLE_MAGIC_SNAPSHOT": snapshot})
     kernel.run(SLOW.format(method))
     request = kernel.send("pickle_magic.check(x, timeout=600)")
     children(kernel)

@@ -76,24 +76,39 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     start: Start = pickle.load(requests)
     linux.yield_to_parent(start.parent)
-    trace = os.open(start.trace, os.O_WRONLY | os.O_CREAT)
-    faulthandler.enable(trace, all_threads=False)
-    guard = Guard(start.folder)
-    sys.path[:] = start.path + (sys.path if start.keeps_default_path else [])
-    sys.modules["__main__"] = ModuleType("__main__")
+    guard, trace = set_up(start)
     leftovers = _Leftovers()
     try:
         while True:
             request: Request = pickle.load(requests)
             # Records where a load hangs, and ends this process even if the kernel is gone.
             faulthandler.dump_traceback_later(request.seconds, file=trace, exit=True)
-            loaded = _run_main(start, request.payload) or load(request.payload, guard, request.probe)
+            loaded = load_as_worker(start, request, guard)
             faulthandler.cancel_dump_traceback_later()
-            draft = request.answer.with_suffix(".draft")
-            draft.write_bytes(pickle.dumps(Answer(None if leftovers.used else loaded, leftovers.could_hide_failures())))
-            draft.replace(request.answer)
+            answer(request, Answer(None if leftovers.used else loaded, leftovers.could_hide_failures()))
     finally:
         os._exit(1)
+
+
+def set_up(start: Start) -> tuple[Guard, int]:
+    """Make this process a guarded worker. Also gives the descriptor to which faulthandler writes."""
+    trace = os.open(start.trace, os.O_WRONLY | os.O_CREAT)
+    faulthandler.enable(trace, all_threads=False)
+    guard = Guard(start.folder)
+    sys.path[:] = start.path + (sys.path if start.keeps_default_path else [])
+    sys.modules["__main__"] = ModuleType("__main__")
+    return guard, trace
+
+
+def load_as_worker(start: Start, request: Request, guard: Guard) -> Loaded:
+    return _run_main(start, request.payload) or load(request.payload, guard, request.probe)
+
+
+def answer(request: Request, content: object) -> None:
+    """Write the file that the kernel waits for, so that it appears whole."""
+    draft = request.answer.with_suffix(".draft")
+    draft.write_bytes(pickle.dumps(content))
+    draft.replace(request.answer)
 
 
 def _run_main(start: Start, payload: Payload) -> Loaded | None:
