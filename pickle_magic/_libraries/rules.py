@@ -14,6 +14,7 @@ Reached = tuple[type, str] | str
 """What a reducer runs besides its own code: a class's method by name, or a description of what must not run here."""
 
 MOST_ITEMS_COPIED = 200_000  # in the kernel, by one call that nothing can interrupt
+SMALL_DATA = 2**12  # bytes; below this, data is always dumped as it is
 
 
 class Dump(Protocol):
@@ -70,6 +71,19 @@ class Proviso:
 
     types: str
     reaches: Callable[[Any], Iterable[Reached]]
+
+
+@dataclass(frozen=True)
+class QuickPath:
+    """Objects that the pickler may reduce by itself, with no record kept, once the first of their type has passed.
+
+    For an `is_ordinary` object, no rule or proviso has anything to add, the audited hook from `module` cannot fail, and
+    its reduction holds nothing that could fail but what the object itself refers to.
+    """
+
+    types: str
+    module: str
+    is_ordinary: Callable[[Any], bool]
 
 
 def large_copy(value: object) -> Reached:

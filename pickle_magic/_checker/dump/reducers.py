@@ -36,7 +36,7 @@ from pickle_magic._inspect.static import (
     lineage,
     mro,
 )
-from pickle_magic._libraries.rules import ClassRule, Proviso, ReducerRule, Rule
+from pickle_magic._libraries.rules import ClassRule, Proviso, QuickPath, ReducerRule, Rule
 from pickle_magic._targets.base import Serializer
 
 SERIALIZERS_OWN_CODE = Hook(Trust.LIBRARY, "the serializer's own code")
@@ -77,6 +77,17 @@ class TypeReducer:
             return reducer
         read, methods = descriptor.__get__, self.methods
         return lambda value: reducer(value) if read(value).keys().isdisjoint(methods) else None
+
+    def quick_test(self, kind: type) -> Callable[[Any], bool] | None:
+        """What tells whether the pickler may reduce an instance by itself, if its library has a `QuickPath`."""
+        paths = (path for path in _catalog.entries_for(QuickPath, kind) if path.module == self.hook.module)
+        if self.reducer is not None or (path := next(paths, None)) is None:
+            return None
+        descriptor, is_ordinary = dict_descriptor(kind), path.is_ordinary
+        if is_built_in(kind) or descriptor is None:
+            return is_ordinary
+        read, is_free_of = descriptor.__get__, frozenset(self.methods).isdisjoint
+        return lambda value: is_free_of(read(value)) and is_ordinary(value)
 
 
 def _rule_for(kind: type, reducer: object) -> Rule | None:

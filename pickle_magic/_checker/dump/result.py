@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import IO, Any
@@ -58,6 +58,7 @@ class DumpResult:
         self.reduced: dict[int, tuple[object, Any]] = {}  # each object with its reduction, but for those of `plain`
         self.plain: set[type] = set()  # types whose instances are their class and attributes, and cannot fail
         self.routine: set[type] = set()  # types whose instances are reduced by harmless code alone
+        self.quick: dict[type, Callable[[Any], bool]] = {}  # routine types, and which instances are not in `reduced`
         self.nested: dict[int, DumpResult] = {}
         self.nesting: set[type] = set()  # the types of the objects that have a nested dump
 
@@ -82,6 +83,9 @@ class DumpResult:
             reduction: Any = object.__reduce_ex__(value, 2)
             _, arguments, state, *items = reduction
             return [*arguments, state, *(list(part) for part in items if part is not None)]
+        if kind in self.quick and self.quick[kind](value):
+            reduction = value.__reduce_ex__(2)
+            return [*reduction[:3], *(list(part) for part in reduction[3:5] if part is not None)]
         return ()
 
     def reductions(self, values: Iterable[object]) -> Iterator[object]:

@@ -8,13 +8,12 @@ from typing import IO, Any, Protocol
 
 from pickle_magic._checker.dump.result import DumpResult
 from pickle_magic._checker.dump.trust import Hook, Trust
-from pickle_magic._libraries.rules import Reduction
+from pickle_magic._libraries.rules import SMALL_DATA, Reduction
 from pickle_magic._libraries.stand_ins import StandIn
 from pickle_magic._report import Hazard
 from pickle_magic._targets.base import Serializer
 
 PLACEHOLDER = (StandIn, ())
-_SMALL_DATA = 2**12  # below this, data is always dumped as it is
 
 
 class _Tracer(Protocol):
@@ -45,7 +44,7 @@ class RuleContext:
         return self._tracer.real(value)
 
     def leaves_out(self, value: object, size: int) -> bool:
-        if size <= _SMALL_DATA:
+        if size <= SMALL_DATA:
             return False
         if size <= self._result.data_left:
             self._result.data_left -= size

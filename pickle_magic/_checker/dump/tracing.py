@@ -69,7 +69,7 @@ class TracingDump:
 
     def _attach(self, skips: bool) -> None:
         plain, shortcuts, edges, reduce = self.result.plain, self._shortcuts, self.result.reduced, self._reduce
-        admitted: dict[int, type] = {}
+        quick, admitted = self.result.quick, dict[int, type]()
 
         def reducer_override(obj: Any) -> Any:
             """The first instance of a type is reduced with every care. This is the quick way for its like."""
@@ -81,6 +81,8 @@ class TracingDump:
                 attributes = getattr(obj, "__dict__", ())
                 if not ("__getstate__" in attributes or "__reduce_ex__" in attributes or "__reduce__" in attributes):
                     return NotImplemented
+            elif kind in quick and quick[kind](obj):
+                return NotImplemented
             elif kind in shortcuts and (key := id(obj)) not in edges:
                 try:
                     reduction = shortcuts[kind](obj)
@@ -223,6 +225,8 @@ class TracingDump:
             self.result.plain.add(kind)
         elif not self.result.follows_saves and kind not in self.result.routine and kind is not BuiltinFunctionType:
             self.result.routine.add(kind)
+            if is_ordinary := choice.quick_test(kind):
+                self.result.quick[kind] = is_ordinary
             if choice.rule is None:
                 self._shortcuts[kind] = choice.shortcut(kind, self.serializer.protocol)
 

@@ -153,14 +153,14 @@ def ancestors(nodes: Iterable[Node], known: set[Node] | None = None) -> set[Node
 
 def _skim(level: list[Any], dump: DumpResult, wanted: set[type]) -> Iterable[object]:
     """What the items reach that is neither an atom nor transparent, or that lies too deep to be worth following."""
-    transparent, routine = (_SIZED | dump.plain) - wanted, dump.routine - wanted
+    transparent, routine = _SIZED.union(dump.plain, dump.quick) - wanted, dump.routine - wanted
     found: dict[int, object] = {}
     most = _SKIM_GROWTH * len(level)
     for _ in range(_SKIM_DEPTH):
         kinds = set(map(type, level))
         if reduced := kinds & routine:
             reductions = dump.reductions(_of_types(level, reduced))
-            level = _of_types(level, kinds - reduced) + gc.get_referents(*reductions)
+            level = _of_types(level, kinds - reduced.difference(dump.quick)) + gc.get_referents(*reductions)
             kinds = set(map(type, level))
         if kinds <= ATOMS:
             return found.values()

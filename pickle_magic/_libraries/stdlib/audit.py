@@ -11,8 +11,17 @@ from collections.abc import Iterator
 from types import MappingProxyType
 from typing import Any
 
-from pickle_magic._inspect.static import instance_dict
-from pickle_magic._libraries.rules import MOST_ITEMS_COPIED, Audited, ClassRule, Dump, Proviso, Reached, large_copy
+from pickle_magic._inspect.static import ATOMS, instance_dict
+from pickle_magic._libraries.rules import (
+    MOST_ITEMS_COPIED,
+    Audited,
+    ClassRule,
+    Dump,
+    Proviso,
+    QuickPath,
+    Reached,
+    large_copy,
+)
 
 _PACKAGES = """abc array builtins collections contextvars copyreg csv ctypes dataclasses datetime decimal enum fractions
     functools inspect io ipaddress logging mmap operator os pathlib posix random re select socket statistics struct
@@ -24,6 +33,7 @@ _SELF_CONTAINED = """builtins.* collections.* enum.* array.array.* _ctypes.* dec
 _REDUCERS = """copyreg.pickle_complex copyreg.pickle_union copyreg.pickle_super re._pickle
     *.reduction._reduce_method *.reduction._reduce_method_descriptor *.reduction._reduce_partial"""
 _MOST_WRAPPERS = 100
+_PLAIN_KEYS = frozenset(map(id, ATOMS))
 
 
 def _copied_mapping(mapping: Any) -> Iterator[Reached]:
@@ -60,6 +70,10 @@ def _hashed_keys(mapping: Any) -> Iterator[Reached]:
 def _ordered_dict(mapping: Any) -> Iterator[Reached] | tuple[()]:
     """It finds each value by its key. Its items are taken a few at a time, so its size is no matter."""
     return _hashed_keys(mapping) if 0 < dict.__len__(mapping) <= MOST_ITEMS_COPIED else ()
+
+
+def _has_plain_keys(mapping: Any) -> bool:
+    return dict.__len__(mapping) <= MOST_ITEMS_COPIED and _PLAIN_KEYS.issuperset(map(id, map(type, dict.keys(mapping))))
 
 
 def _view(view: Any) -> Iterator[Reached]:
@@ -104,6 +118,9 @@ ENTRIES = [
         "builtins.bytearray",
         _sized,
     ),
+    QuickPath("collections.OrderedDict", "collections", _has_plain_keys),
+    QuickPath("collections.defaultdict", "collections", lambda mapping: True),
+    QuickPath("builtins.tuple", "collections", lambda named: tuple.__len__(named) <= MOST_ITEMS_COPIED),
     Proviso("builtins.method", _method),
     ClassRule("logging.Logger", _logger),
 ]
