@@ -40,6 +40,10 @@ class WarningId(_Id):
     CHANGED_ON_ARRIVAL = "changed-on-arrival"
     GLOBALS_LEFT_BEHIND = "globals-left-behind"
     HOOK_CHANGES_OBJECT = "hook-changes-object"
+    SAME_RANDOM_STATE = "same-random-state"
+    LOST_UPDATE = "lost-update"
+    LEFT_IN_NOTEBOOK = "left-in-notebook"
+    STALE_ON_WORKER = "stale-on-worker"
 
 
 def warning_ids(given: Iterable[str]) -> frozenset[str]:

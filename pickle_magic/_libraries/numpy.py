@@ -11,6 +11,7 @@ from typing import Any
 from pickle_magic._inspect.access import Access, Reference, Wanted
 from pickle_magic._inspect.static import instance_dict, is_class
 from pickle_magic._libraries.base import LibraryName, NamedParts, PlainHolder
+from pickle_magic._libraries.behaviour import Mutable, RandomSource
 from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Proviso, Reached, Reduced, Reduction
 
 _MOST_OBJECTS = 20_000_000
@@ -94,6 +95,16 @@ def _items(array: Any, wanted: Wanted) -> Iterator[Reference]:
         yield Reference(value, "item", subscript, Access(subscript))
 
 
+def _is_on_foreign_memory(array: Any) -> bool:
+    """As a memory map is, or an array over a block of shared memory."""
+    ndarray = sys.modules["numpy"].ndarray
+    while issubclass(type(array), ndarray):
+        array = ndarray.base.__get__(array)
+    return array is not None and type(array) is not bytes
+
+
+_SEEDS = ", such as one of `np.random.SeedSequence(0).spawn(tasks)`"
+
 ENTRIES = [
     LibraryName("numpy", "NumPy"),
     Audited("numpy numpy.*", reducers="numpy.*._ufunc_reduce numpy.*._DType_reduce", self_contained="numpy.ndarray.*"),
@@ -105,4 +116,15 @@ ENTRIES = [
     ClassRule("numpy.ma.MaskedArray numpy.ma.core.MaskedArray", masked_array),
     NamedParts("numpy.ndarray", _items),
     PlainHolder("numpy.ndarray numpy.void", subclasses=True),
+    RandomSource(
+        "numpy.random.*.Generator numpy.random.*.BitGenerator",
+        "np.random.default_rng(seed)",
+        _SEEDS,
+        reseeds="state advance",
+        harmless="spawn jumped",  # the task picks one of the children
+    ),
+    RandomSource(
+        "numpy.random.*.RandomState", "np.random.RandomState(seed)", reseeds="seed set_state", harmless="get_state"
+    ),
+    Mutable("numpy.ndarray", sets="fill put", indexers="flat", is_shared=_is_on_foreign_memory),
 ]

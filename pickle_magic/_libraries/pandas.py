@@ -10,6 +10,7 @@ from pickle_magic._inspect.access import Access, Reference, Wanted, dotted, subs
 from pickle_magic._inspect.static import instance_dict
 from pickle_magic._libraries.arrow import blank_column
 from pickle_magic._libraries.base import NamedParts, PlainHolder
+from pickle_magic._libraries.behaviour import Mutable
 from pickle_magic._libraries.numpy import object_cells
 from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Reduced, Reduction
 
@@ -54,4 +55,5 @@ ENTRIES = [
     NamedParts("pandas*.Series pandas*.DataFrame", _parts, hides=("_mgr", "_flags")),
     NamedParts("pandas.*", lambda value, wanted: (), wiring=("pandas", "numpy")),
     PlainHolder("pandas*.NDFrame pandas*.Index pandas*.ExtensionArray", subclasses=True),
+    Mutable("pandas*.NDFrame", sets="insert update", indexers="loc iloc at iat", in_place="inplace"),
 ]

@@ -12,6 +12,7 @@ from pickle_magic._inspect.names import is_name
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import MISSING, class_attribute, instance_dict
 from pickle_magic._libraries.base import Launcher, LibraryName, NamedParts, TypeAdvice
+from pickle_magic._libraries.behaviour import RandomSource, RunsOnWorkers
 from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Proviso, ReducerRule, Reduction, ships
 from pickle_magic._libraries.shared_advice import (
     EVENT_WRITER,
@@ -83,6 +84,12 @@ def _module_parts(module: object, wanted: Wanted) -> Iterator[Reference]:
                 yield Reference(value, "item", f"[{name!r}]", Access(f".{registry}[{name!r}]"))
 
 
+def _in_loader_workers(loader: object) -> list[str]:
+    """The sampler and its generator stay in the main process."""
+    workers = instance_dict(loader).get("num_workers")
+    return ["worker_init_fn", "dataset", "collate_fn"] if type(workers) is int and workers else []
+
+
 ENTRIES = [
     LibraryName("torch", "PyTorch"),
     Audited(
@@ -101,6 +108,20 @@ ENTRIES = [
     ReducerRule("torch.*.reduce_event", ships),
     NamedParts("torch.nn.modules.module.Module", _module_parts, hides=_REGISTRIES),
     Launcher("torch.utils.data.dataloader.DataLoader"),
+    RandomSource(
+        "torch._C.Generator torch.Generator",
+        "torch.Generator().manual_seed(seed)",
+        reseeds="manual_seed seed set_state",
+        harmless="get_state initial_seed clone_state",
+    ),
+    RunsOnWorkers("torch.nn.modules.module.Module", methods=("forward",)),
+    RunsOnWorkers("torch.utils.data.dataloader.DataLoader", parts=_in_loader_workers),
+    RunsOnWorkers("torch.utils.data.sampler.Sampler", parts=lambda sampler: []),
+    RunsOnWorkers(
+        "torch.utils.data.dataset.Dataset",
+        seeding="give the loader a `worker_init_fn` that sets `get_worker_info().dataset.{it} = {anew}`, "
+        "with `seed = get_worker_info().seed % 2**32`",
+    ),
     replace(EVENT_WRITER, types="torch.utils.tensorboard.* tensorboardX.*"),
     TypeAdvice(
         "torch.jit.* torch.ScriptModule torch._C.ScriptModule",

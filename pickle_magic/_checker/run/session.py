@@ -19,7 +19,7 @@ from pickle_magic._checker.dump.tracing import TracingDump
 from pickle_magic._checker.dump.trust import Hook, Trust
 from pickle_magic._checker.explain.explanation import Explanation, dumps_in, explain, known_failures, merged
 from pickle_magic._checker.limits import Deferred, DumpLimits, NeedsSnapshot, NoVerdict
-from pickle_magic._checker.warnings import from_dump
+from pickle_magic._checker.warnings import from_code, from_dump
 from pickle_magic._inspect.names import Names
 from pickle_magic._inspect.static import class_name, describe_error
 from pickle_magic._isolation.load.attempt import Loaded, Payload
@@ -112,6 +112,10 @@ class CheckSession:
             if not error:
                 raise NoVerdict(unchecked)
             self._notes.append(f"a part of it was not checked, so there may be more culprits: {unchecked}")
+        if not error:
+            shipped = [(sent.unit, sent.dump) for sent in self._sent]
+            of_code = partial(from_code.find, subject, self._job.target, shipped, names, self._limits)
+            warnings += self._explained(of_code) or []
         self._report = replace(
             self._job.report(Status.DUMP if error else Status.OK),
             error=error,
