@@ -12,7 +12,17 @@ from pickle_magic._inspect.access import Access, Reference, Wanted
 from pickle_magic._inspect.static import instance_dict, is_class
 from pickle_magic._libraries.base import LibraryName, NamedParts, PlainHolder
 from pickle_magic._libraries.behaviour import Mutable, RandomSource
-from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Proviso, Reached, Reduced, Reduction
+from pickle_magic._libraries.rules import (
+    SMALL_DATA,
+    Audited,
+    ClassRule,
+    Dump,
+    Proviso,
+    QuickPath,
+    Reached,
+    Reduced,
+    Reduction,
+)
 
 _MOST_OBJECTS = 20_000_000
 _MOST_OBJECTS_FOR_WATCHER = 100_000
@@ -29,6 +39,12 @@ def numpy_array(array: Any, dump: Dump) -> Reduction | None:
     if not dump.leaves_out(array, view.nbytes):
         return None
     return blank_array, (type(array), view.shape, view.dtype)
+
+
+def _is_small_and_plain(array: Any) -> bool:
+    if type(array).__base__ is not object:  # a subclass's properties may do anything
+        return False
+    return bool(array.nbytes <= SMALL_DATA and (dtype := array.dtype).kind in "biufcmMSU" and dtype.metadata is None)
 
 
 def masked_array(array: Any, dump: Dump) -> Reduction | None:
@@ -113,6 +129,7 @@ ENTRIES = [
     ClassRule("numpy.ma.mrecords.MaskedRecords", masked_records),
     ClassRule("numpy.void numpy.record", raw_scalar),
     ClassRule("numpy.ndarray", numpy_array),
+    QuickPath("numpy.ndarray", "numpy", _is_small_and_plain),
     ClassRule("numpy.ma.MaskedArray numpy.ma.core.MaskedArray", masked_array),
     NamedParts("numpy.ndarray", _items),
     PlainHolder("numpy.ndarray numpy.void", subclasses=True),
