@@ -183,9 +183,9 @@ class Report:
         """Whether the object ships. An unknown status is not ok."""
         return self.status is Status.OK
 
-    def raise_if_failed(self) -> None:
-        """Raise `CheckFailed` unless the status is ok."""
-        if not self.ok:
+    def raise_if_failed(self, *, warnings: bool = False) -> None:
+        """Raise `CheckFailed` unless the status is ok; with `warnings`, also if there is a warning."""
+        if not self.ok or (warnings and self.warnings):
             raise CheckFailed(self)
 
     def to_dict(self) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from support.needs import need_modules
 
 DOCS = Path(__file__).parent.parent / "docs"
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.DOTALL | re.MULTILINE)
-ENGINE = re.compile(r"-t (ray|dill)\b")
+ENGINE = re.compile(r"-t (ray|dill|joblib)\b")
 
 
 def page(name):
