@@ -6,6 +6,7 @@ A `python` block is a cell. A `text` block right after it is what the cell shows
 import doctest
 import inspect
 import re
+import sys
 from dataclasses import fields
 from pathlib import Path
 
@@ -56,6 +57,7 @@ def test_a_pages_examples_show_what_it_says(notebook, name):
     [pytest.param(name, marks=[pytest.mark.heavy] * bool(ENGINE.search(text))) for name, text in DIAGNOSTICS.items()],
 )
 def test_each_diagnostic_has_a_case_that_fails_and_a_repair_that_ships(notebook, name):
+    sys.path.insert(0, str(Path.cwd()))  # for a worker, an empty entry is the folder in which Python started
     need_modules(*ENGINE.findall(DIAGNOSTICS[name]))
     failing, repaired = run_examples(notebook, DIAGNOSTICS[name])
     assert set(re.findall(r"(?:error|warning)\[(.+?)\]", failing)) == {name}
