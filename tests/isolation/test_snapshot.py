@@ -10,6 +10,8 @@ import pytest
 
 from support.needs import need_modules, need_snapshot
 
+pytestmark = pytest.mark.posix
+
 
 @pytest.fixture(autouse=True)
 def _snapshot():

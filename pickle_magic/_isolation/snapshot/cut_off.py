@@ -97,7 +97,8 @@ def _private_handle(descriptor: int, path: str) -> int | None:
     if access == os.O_WRONLY:
         return os.open(os.devnull, os.O_WRONLY)
     if access == os.O_RDWR and not linux.landlock_version() and sqlite_files.is_database_file(descriptor, path):
-        return None  # with a handle that works, it would go on to make or remove the real journal
+        # With a handle that works, or a file that seems empty, it would go on to make or remove the real journal.
+        return os.open(f"/proc/self/fd/{descriptor}", os.O_PATH)
     if access == os.O_RDWR and status.st_size <= _LARGEST_PRIVATE_COPY:
         private = linux.memory_file()
         os.write(private, os.pread(descriptor, status.st_size, 0))
