@@ -25,6 +25,12 @@ def pytest_runtest_makereport():
     return report
 
 
+def pytest_itemcollected(item):
+    """A test that calls `need_snapshot` is about POSIX."""
+    if "need_snapshot" in item.function.__code__.co_names:
+        item.add_marker(pytest.mark.posix)
+
+
 @pytest.fixture
 def start_kernel(tmp_path):
     """Start real kernels in a new folder. They end with the test."""
@@ -90,7 +96,7 @@ def notebook(tmp_path, monkeypatch):
             del sys.modules[name]
 
 
-@pytest.fixture(params=["snapshot", "no-snapshot"])
+@pytest.fixture(params=[pytest.param("snapshot", marks=pytest.mark.posix), "no-snapshot"])
 def has_snapshot(request, monkeypatch):
     """Run a test as on Linux, and as on macOS and Windows."""
     if request.param == "snapshot":

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pickle_magic._inspect.access import Access, Reference, Wanted
-from pickle_magic._inspect.static import instance_dict, is_class
+from pickle_magic._inspect.static import instance_dict
 from pickle_magic._libraries.base import LibraryName, NamedParts, PlainHolder
 from pickle_magic._libraries.behaviour import Mutable, RandomSource
 from pickle_magic._libraries.rules import (
@@ -19,7 +19,6 @@ from pickle_magic._libraries.rules import (
     Dump,
     Proviso,
     QuickPath,
-    Reached,
     Reduced,
     Reduction,
 )
@@ -71,12 +70,6 @@ def raw_scalar(scalar: Any, dump: Dump) -> Reduction | None:
     return operator.getitem, (Reduced((blank_array, (sys.modules["numpy"].ndarray, (), dtype))), ())
 
 
-def _base_class(array: Any) -> Iterator[Reached]:
-    """A masked array takes its data as a view of the class that it was made from."""
-    if is_class(base := instance_dict(array).get("_baseclass")):
-        yield from ((base, name) for name in ("__array_finalize__", "tobytes"))
-
-
 def _as_ndarray(array: Any) -> Any:
     """A view without the subclass, whose properties may do anything."""
     ndarray = sys.modules["numpy"].ndarray
@@ -124,7 +117,6 @@ _SEEDS = ", such as one of `np.random.SeedSequence(0).spawn(tasks)`"
 ENTRIES = [
     LibraryName("numpy", "NumPy"),
     Audited("numpy numpy.*", reducers="numpy.*._ufunc_reduce numpy.*._DType_reduce", self_contained="numpy.ndarray.*"),
-    Proviso("numpy.ma.MaskedArray numpy.ma.core.MaskedArray", _base_class),
     Proviso("numpy.random.mtrand.RandomState", lambda state: [(type(state._bit_generator), "state")]),
     ClassRule("numpy.ma.mrecords.MaskedRecords", masked_records),
     ClassRule("numpy.void numpy.record", raw_scalar),

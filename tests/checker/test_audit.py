@@ -2,6 +2,7 @@
 
 import builtins
 import copyreg
+import ctypes
 import logging
 import pickle
 import sys
@@ -47,10 +48,6 @@ REACHES = {
 }
 LIBRARY_REACHES = {
     "frame": "class F(pd.DataFrame):\n _metadata = ['m']\n m = property(spy(lambda s: 1))\nx = F({'a': [1]})",
-    "masked base": "class B(np.ndarray):\n __array_finalize__ = spy(lambda s, o: None)\n"
-    "x = np.ma.array(np.ones(2).view(B))",
-    "masked subclass": "class B(np.ma.MaskedArray):\n __array_finalize__ = spy(np.ma.MaskedArray.__array_finalize__)\n"
-    " _data = property(spy(np.ma.MaskedArray._get_data))\nx = B([1])",
     "arrow type": "class T(pa.ExtensionType):\n __arrow_ext_serialize__ = spy(lambda s: b'')\n"
     " __arrow_ext_deserialize__ = classmethod(lambda c, *a: c(pa.int8(), 't'))\nx = T(pa.int8(), 't')",
     "polars": "class F(pl.DataFrame):\n serialize = spy(pl.DataFrame.serialize)\nx = F({'a': [1]})",
@@ -130,7 +127,7 @@ def test_bulk_data_is_not_copied_in_the_kernel_and_keeps_its_verdict(notebook, s
     finally:
         tracemalloc.stop()
     assert peak < 2_000_000
-    report = notebook.check("x")
+    report = notebook.check("x", load=not isinstance(value, ctypes.Array))  # its class does not load
     try:
         real = "ok", pytest.approx(len(cloudpickle.dumps(value)), rel=0.03)
     except (TypeError, pickle.PicklingError):

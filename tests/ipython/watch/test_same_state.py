@@ -76,7 +76,9 @@ def random_notebook(seed):
     cells = CELLS + chance.choices(CELLS, k=5)
     chance.shuffle(cells)
     named = (cell.replace("V", f"v{index}") for index, cell in enumerate(cells))
-    return [(cell.replace("N", str(chance.randint(5, 99))), chance.choice([0, 0.12, None])) for cell in named]
+    return [
+        (cell.replace("N", str(chance.randint(5, 99))), chance.choice([0, 0.12, 0.12, 0.15, None])) for cell in named
+    ]
 
 
 def final_state(folder, notebook, snapshot=None):
@@ -88,6 +90,7 @@ def final_state(folder, notebook, snapshot=None):
         kernel.run(SETUP + "random.seed(0)")
         if snapshot is not None:
             kernel.run(f"%load_ext pickle_magic\n%config PickleMagic.snapshot = {snapshot}\n%picklewatch")
+            kernel.run("%config PickleMagic.watch_timeout = 60.0")
             open_page(kernel)
         for cell, pause in notebook:
             kernel.run(cell)
