@@ -26,8 +26,8 @@ def pytest_runtest_makereport():
 
 
 def pytest_itemcollected(item):
-    """A test that calls `need_snapshot` is about POSIX."""
-    if "need_snapshot" in item.function.__code__.co_names:
+    """A test that calls `need_snapshot`, or drives a terminal with pexpect, is about POSIX."""
+    if {"need_snapshot", "pexpect"}.intersection(item.function.__code__.co_names):
         item.add_marker(pytest.mark.posix)
 
 

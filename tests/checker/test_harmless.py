@@ -2,18 +2,26 @@
 
 import copyreg
 import gc
+import itertools
 import os
+import pickle
+import signal
 import sys
 import tempfile
 import threading
+import types
 import weakref
+from pathlib import Path
 
+import cloudpickle
 import psutil
 import pytest
 
 import pickle_magic
 from pickle_magic._check import quick_check
+from pickle_magic._checker.limits import DumpLimits
 from pickle_magic._request import Options, Subject
+from support.needs import need_snapshot
 from support.verdicts import assert_blames
 
 
@@ -68,6 +76,7 @@ def test_no_property_repr_or_comparison_of_the_users_runs(notebook, has_snapshot
 
 
 def test_a_module_that_wakes_at_any_look_stays_asleep(notebook, tmp_path):
+    need_snapshot()
     (tmp_path / "sleeper.py").write_text("import builtins; builtins.woken = True")
     notebook.run(
         """
@@ -138,6 +147,7 @@ def test_a_copy_never_runs_its_finalizer_or_replaces_a_class(notebook, has_snaps
     notebook.run("del x")
 
 
+@pytest.mark.posix  # Windows has no alarm
 @pytest.mark.parametrize(
     "body",
     ["time.sleep(600)", "while True: pass", "return list, (), None, itertools.count()", "raise SystemExit"],
@@ -160,6 +170,7 @@ def test_a_raised_recursion_limit_does_not_crash_the_process(notebook, has_snaps
         sys.setrecursionlimit(limit)
 
 
+@pytest.mark.posix
 def test_checks_leave_no_process_descriptor_thread_or_file(notebook, has_snapshot, tmp_path, monkeypatch):
     (tmp_path / "temp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))
@@ -210,3 +221,67 @@ def test_a_glance_runs_none_of_the_users_code_however_it_is_reached(notebook, mo
     notebook.run("import copyreg, functools, weakref\nran = []\ndef hook(*_): ran.append(1)\nclass A: pass", source)
     result = quick_check(Subject("x", [notebook["A()"]]), Options("pickle"), 60)
     assert (result.why, notebook["ran"]) == ("user-hook", [])
+
+
+def test_a_thread_may_grow_a_bytearray_while_it_is_written(notebook, monkeypatch):
+    """The other thread's turn comes at the worst moments: each time that the check looks at the clock."""
+    data = bytearray(3_000_000)
+    check_time = DumpLimits.check_time
+    monkeypatch.setattr(DumpLimits, "check_time", lambda self: data.extend(b"more") or check_time(self))
+    report = pickle_magic.check([data, "after it"])
+    assert (report.ok, report.loaded) == (True, True)
+    assert len(data) > 3_000_008
+
+
+def test_a_deep_thread_keeps_the_users_recursion_limit(monkeypatch):
+    limits, limit = [], sys.getrecursionlimit()
+    monkeypatch.setattr(DumpLimits, "check_time", lambda self: limits.append(sys.getrecursionlimit()))
+    sys.setrecursionlimit(100_000)
+    try:
+        assert pickle_magic.check([1], load=False).ok
+    finally:
+        sys.setrecursionlimit(limit)
+    assert set(limits) == {100_000}
+
+
+@pytest.mark.parametrize("holder", ["text", "[{'a': text}, text]", "types.SimpleNamespace(a=[1.0] * 5000 + [text])"])
+def test_a_glance_does_not_make_text_larger(holder):
+    text = "".join(["é"] * 100_000)
+    value, size = eval(holder, {"text": text, "types": types}), sys.getsizeof(text)
+    report = quick_check(Subject("x", value), Options("pickle"), 60)
+    assert sys.getsizeof(text) == size
+    assert report.size == pytest.approx(len(pickle.dumps(value)), rel=0.01)
+
+
+class Limit:
+    def __call__(self, *arguments):
+        raise TimeoutError("my own")
+
+
+@pytest.mark.parametrize("moment", range(1, 5))
+@pytest.mark.parametrize("handler", [Limit(), lambda number, frame: 1 / 0], ids=["object", "function"])
+def test_an_error_from_the_users_signal_handler_reaches_the_user(monkeypatch, handler, moment):
+    turns, check_time = itertools.count(1), DumpLimits.check_time
+
+    def interrupted(self):
+        if next(turns) == moment:
+            signal.raise_signal(signal.SIGTERM)
+        check_time(self)
+
+    monkeypatch.setattr(DumpLimits, "check_time", interrupted)
+    previous = signal.signal(signal.SIGTERM, handler)
+    try:
+        with pytest.raises((TimeoutError, ZeroDivisionError)):
+            pickle_magic.check([Path(), range(3), threading.Lock()], load=False)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+@pytest.mark.parametrize("mode", ["r", "w"])
+def test_a_file_on_the_null_device_gets_cloudpickles_verdict(has_snapshot, mode):
+    with open(os.devnull, mode) as file:
+        try:
+            real = cloudpickle.dumps(file) and "ok"
+        except pickle.PicklingError:
+            real = "dump"
+        assert pickle_magic.check(file, load=False).status == real

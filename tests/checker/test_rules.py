@@ -158,6 +158,7 @@ FILES = {
     "half read": half_read,
     "iterated": iterated,
     "closed": closed,
+    "by descriptor": lambda path: os.fdopen(os.open(path, os.O_RDONLY), encoding="utf-8"),
     "for appending": lambda path: path.open("a"),
     "for updating": lambda path: path.open("r+", encoding="utf-8"),
     "binary": lambda path: path.open("rb"),
@@ -189,6 +190,7 @@ ForkingPickler.dumps([socket.socket(), *multiprocessing.Pipe()])
 """
 
 
+@pytest.mark.posix
 def test_sockets_and_pipes_ship_under_multiprocessing_and_nothing_leaks():
     subprocess.run([sys.executable, "-c", REAL_HANDLES], check=True)
     one, other = multiprocessing.Pipe()

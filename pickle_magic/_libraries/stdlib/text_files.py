@@ -49,7 +49,7 @@ def text_file(file: Any, dump: Dump) -> Reduction | None:
             raise pickle.PicklingError(f"Cannot pickle file {file.name} as it cannot be read") from error
         position = 0  # a snapshot's own handle to a large file cannot write
     keep = not dump.leaves_out(file, os.fstat(file.fileno()).st_size)
-    copy = io.StringIO()
+    copy = io.StringIO(newline=None)
     for chunk in codecs.iterdecode(_contents(file), file.encoding, file.errors):
         dump.check_time()
         if keep:

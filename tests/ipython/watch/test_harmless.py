@@ -9,8 +9,7 @@ from pickle_magic._isolation.snapshot.process import available
 from support.watching import open_page, page, settle, wait_until
 
 HOSTILE = """
-    import ctypes, itertools, os, resource, time
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    import ctypes, itertools, os, time
 
     def with_hook(hook):
         return type("Hostile", (), {"__reduce__": hook})()
@@ -46,7 +45,7 @@ def children(kernel):
     return psutil.Process(kernel.pid).children(recursive=True)
 
 
-@pytest.mark.parametrize("snapshot", [True, False])
+@pytest.mark.parametrize("snapshot", [pytest.param(True, marks=pytest.mark.posix), False])
 def test_hostile_hooks_do_no_harm_and_none_is_called_ok(kernel, snapshot):
     kernel.run(f"%config PickleMagic.snapshot = {snapshot}\n%config PickleMagic.watch_timeout = 0.7\n%picklewatch")
     open_page(kernel)
@@ -71,6 +70,7 @@ def test_a_new_cell_ends_a_check_that_hangs_instead_of_waiting_for_it(kernel):
     wait_until(lambda: not children(kernel))
 
 
+@pytest.mark.posix
 def test_a_thousand_cells_leave_memory_descriptors_threads_and_children_flat(kernel):
     kernel.run("""
         import gc, sys, threading
