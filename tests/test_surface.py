@@ -89,8 +89,8 @@ def test_magics_options_and_settings(notebook):
     assert " ".join(flags()) == "-t --target --no-load --fix --call --raise --timeout -o --output"
     [config] = (each for each in notebook.shell.configurables if type(each).__name__ == "PickleMagic")
     assert " ".join(sorted(config.trait_names(config=True))) == (
-        "catch_up_budget cell_budget debug explain_failures ignore_names ignore_types slice_budget snapshot target "
-        "timeout watch_timeout"
+        "catch_up_budget cell_budget debug explain_failures ignore_names ignore_types ignore_warnings slice_budget "
+        "snapshot target timeout watch_timeout"
     )
 
 

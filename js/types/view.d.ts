@@ -37,6 +37,8 @@ export interface Diagnostic {
 export interface Caution {
   id: string;
   headline: string;
+  excerpts: Excerpt[];
+  note: string;
   parts: { expression: string; size: string; share: number }[];
   help: string;
 }

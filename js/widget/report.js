@@ -35,7 +35,7 @@ export function reportBranches(context, row) {
     ...nodeBranches(jump, view.tree?.children.length ? [view.tree] : []),
     ...view.diagnostics.map((one, index) => block("diagnostic", () => drawDiagnostic(jump, view, one), index)),
     (view.left_out || view.cause) && block("cause", () => [labelled("", view.left_out), drawCause(view.cause)]),
-    ...view.warnings.map((caution, index) => block("caution", () => drawCaution(caution), index)),
+    ...view.warnings.map((caution, index) => block("caution", () => drawCaution(jump, caution), index)),
     view.notes.length > 0 && block("notes", () => view.notes.map((note) => labelled("note", note))),
     fixBranch(context, row.name, view),
     actionsBranch(context, row, view),
@@ -159,12 +159,21 @@ function drawCause(cause) {
   return cause && h("p", "", h("b", "pms-label", "cause"), " ", h("samp", "", cause));
 }
 
-/** @param {Caution} caution */
-function drawCaution({ headline, parts, help }) {
+/**
+ * @param {Jump} jump
+ * @param {Caution} caution
+ */
+function drawCaution(jump, { headline, excerpts, parts, note, help }) {
   const bars = parts.map(({ expression, size, share }) => {
     const bar = h("div", "pms-part", h("code", "", expression), h("span", "", size));
     bar.style.setProperty("--pms-share", `${Math.round(share * 100)}%`);
     return bar;
   });
-  return [h("p", "pms-title", icon("warning", "warning"), ...sentence(headline)), ...bars, labelled("help", help)];
+  return [
+    h("p", "pms-title", icon("warning", "warning"), ...sentence(headline)),
+    ...excerpts.map((excerpt) => drawExcerpt(excerpt, jump(excerpt))),
+    ...bars,
+    labelled("note", note),
+    labelled("help", help),
+  ];
 }

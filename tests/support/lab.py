@@ -42,21 +42,6 @@ def chromium():
         yield browser
 
 
-@contextmanager
-def firefox():
-    """Debian's Firefox, which Playwright drives over WebDriver BiDi."""
-    need_modules("playwright")
-    from playwright.sync_api import expect, sync_playwright
-
-    program = need_program("firefox-esr", "firefox")
-    expect.set_options(timeout=PATIENCE * 1000)
-    with (
-        sync_playwright() as playwright,
-        playwright.firefox.launch(channel="moz-firefox", executable_path=program) as browser,
-    ):
-        yield browser
-
-
 def write_json(path, value):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value))
@@ -157,8 +142,8 @@ class Server:
             return json.loads(reply.read() or "null")
 
     def end_sessions(self):
-        for session in self.request("api/sessions"):
-            self.request(f"api/sessions/{session['id']}", "DELETE")
+        while sessions := self.request("api/sessions"):  # to end one ends all that share its kernel
+            self.request(f"api/sessions/{sessions[0]['id']}", "DELETE")
 
     def write_notebook(self, name, sources):
         blank = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
@@ -177,16 +162,14 @@ class Page:
     def __init__(self, browser, server, width=1400, height=900, scale=1):
         self.server = server
         self.errors = []  # uncaught exceptions in the page, with their stacks
-        self.logged = []
         self.context = browser.new_context(
             viewport={"width": width, "height": height},
             device_scale_factor=scale,
-            permissions=["clipboard-read", "clipboard-write"] if browser.browser_type.name == "chromium" else [],
+            permissions=["clipboard-read", "clipboard-write"],
         )
         self.context.set_default_timeout(PATIENCE * 1000)
         self.tab = self.context.new_page()
         self.tab.on("pageerror", lambda error: self.errors.append(error.stack or error.message))
-        self.tab.on("console", lambda message: self.logged.append(message.text))
         self.tab.on("dialog", lambda dialog: dialog.accept())
 
     def __enter__(self):

@@ -62,6 +62,8 @@ class Sidebar:
         """Replace a widget whose page hears nothing: anywidget gives up for good on one that took 2 s to load."""
         if self._widget and self._output:
             old, self._widget = self._widget, self._new_widget()
+            # JupyterLab would draw the new widget in the old one's frame, which it hides when that one is closed.
+            self._output.update({"text/plain": "The sidebar is starting again."}, raw=True)
             _draw(self._widget, self._output.update)
             old.close()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import uuid
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -105,6 +106,8 @@ class SidebarWidget(AnyWidget):
     def _publish(self, update: Update) -> None:
         self._revision += 1
         self.send({"type": "patch", **wire.patch(update, self._revision)})
+        if update.running and type(sys.stdout).__module__ == "ipykernel.iostream":
+            sys.stdout.flush()  # it waits for the thread that sends, which a cell that keeps the GIL would hold back
 
     def _ignored(self) -> dict[str, list[str]]:
         return {among: list(getattr(self._config, setting)) for among, setting in _IGNORE_SETTINGS.items()}

@@ -47,9 +47,10 @@ def detail(name: str, report: Report, namespace: Mapping[str, object], cell_id: 
 
 def _cells_in(report: Report) -> Iterator[int | None]:
     """The execution counts of the cells to which a report refers."""
+    spans = [span for warning in report.warnings for span in (warning.used_at, warning.created_at)]
     for culprit in report.culprits:
-        spans = [culprit.used_at, culprit.created_at, *(step.used_at for step in culprit.path)]
-        yield from (span.cell for span in spans if span)
+        spans += [culprit.used_at, culprit.created_at, *(step.used_at for step in culprit.path)]
+    yield from (span.cell for span in spans if span)
     if report.fix:
         yield from (edit.cell for edit in report.fix.edits)
         yield from (count for count, _ in report.fix.builds_on)

@@ -86,12 +86,6 @@ class Host:
         """Whether what is sent from an idle kernel arrives. Colab delivers only replies to its own messages."""
         return self.idles and not in_colab()
 
-    def send_pending(self) -> None:
-        """Wait until what was published has left. A cell that keeps the GIL would hold it back until its end."""
-        stream = sys.stdout
-        if self._kernel is not None and type(stream).__module__ == "ipykernel.iostream":
-            stream.flush()
-
     def on_main_thread(self, action: Callable[[], None]) -> None:
         """Run it now if this is the main thread, and else when that is free."""
         if self._loop is None or _on_main_thread():

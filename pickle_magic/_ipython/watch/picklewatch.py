@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from IPython.core.error import UsageError
 
+from pickle_magic._ids import WarningId
 from pickle_magic._ipython.config import DEFAULT_TARGET
 from pickle_magic._ipython.watch.host import Host
 from pickle_magic._ipython.watch.rows import Row, Update
 from pickle_magic._ipython.watch.watcher import Watcher
 from pickle_magic._report import Hazard, Status
 
-_WRONG_RESULTS = frozenset({"same-random-state", "lost-update", "left-in-notebook", "stale-on-worker"})
+_WRONG_RESULTS = frozenset(
+    {WarningId.SAME_RANDOM_STATE, WarningId.LOST_UPDATE, WarningId.LEFT_IN_NOTEBOOK, WarningId.STALE_ON_WORKER}
+)
 _LINES_A_CELL = 5
 _NAMES_IN_SUMMARY = 5
 _LONGEST_LINE = 300
@@ -72,7 +75,10 @@ class PickleWatch:
         rows = sorted(self._untold.values(), key=lambda row: row.state != "failing")
         shown, rest = rows[: self._room], rows[self._room :]
         self._room -= len(shown)
-        lines = [_describe(row) + ("" if row.cell == update.now.cell else f" (as of In[{row.cell}])") for row in shown]
+        lines = []
+        for row in shown:
+            line = _describe(row, only_warned=type(self._told.get(row.name)) is set)
+            lines.append(line if row.cell == update.now.cell else f"{line} (as of In[{row.cell}])")
         if rest and not (update.busy and self._host.pushes):  # else wait, so that there is one summary
             lines.append(_summarize(rest))
             shown = rows
@@ -112,12 +118,14 @@ def _describe_target(target: str) -> str:
     return f"checking for {target} from now on, since this notebook uses it"
 
 
-def _describe(row: Row) -> str:
+def _describe(row: Row, only_warned: bool) -> str:
     report = row.report
     assert report is not None
     if row.state == "ok" and (warnings := _warnings(row)):
         others = len(warnings) - 1
         return f"warning: {warnings[0].headline}" + (f" (and {others} more)" if others else "")
+    if row.state == "ok" and only_warned:
+        return f"the warning about `{row.name}` no longer holds"
     if row.state == "ok":
         return f"`{row.name}` now serializes for {report.target}"
     if not report.culprits:

@@ -22,6 +22,7 @@ class Entry:
     fingerprint: object = None  # of a value that cannot change
     strikes: int = 0  # times in a row that it was too slow for the kernel
     spared_until: int = 0  # the generation in which it is next tried in the kernel
+    quick_cost: float = 0  # seconds that its last check in the kernel took
     cost: float = 0  # seconds that its last long check took
 
 

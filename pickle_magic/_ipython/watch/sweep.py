@@ -47,7 +47,7 @@ class Sweep:
             if name in namespace or name in entries:
                 left = deadline - monotonic()
                 # Each gets a part of what is left, so that one slow variable does not use up the time of all.
-                if left > budget / 8:
+                if left > budget / 8 and not self.checker.can_wait(name):
                     failed = self._fails(name)
                     self._look_closely(name, left / 3)
                     flipped |= failed != self._fails(name)

@@ -27,6 +27,7 @@ _LONGEST_REST = 10.0  # seconds
 _MOST_LEFT_BEHIND = 50
 _MOST_STRIKES = 5
 _OVERRUN = 3  # times its budget: a step that cannot be stopped may make a glance take that long
+_CHEAP = 0.002  # seconds
 _POLL = 0.02  # seconds
 
 
@@ -87,6 +88,14 @@ class VariableChecker:
             table.leave_behind(name)
         self._waiting[name] = None
 
+    def can_wait(self, name: str) -> bool:
+        """Whether this is data that was fine and is dear to check, such as a frame, while the allowance is spent."""
+        entry = self._table.entries.get(name)
+        if entry is None or entry.sendable or entry.identity != id(self._shell.user_ns.get(name)):
+            return False
+        is_dear = entry.quick_cost > _CHEAP and self._allowance.pause_before(entry.quick_cost) > 0
+        return is_dear and not (entry.report and not entry.report.ok)
+
     def _try_quickly(self, subject: Subject, entry: Entry, budget: float) -> Report | None:
         """A variable that proves slow is spared this for twice as many cells each time."""
         started = thread_time()
@@ -94,7 +103,8 @@ class VariableChecker:
         if _ran_out_of_time(outcome) and not entry.strikes:
             # An import, a garbage collection or another process may have taken the time, and a snapshot is dear.
             outcome = self._quick_check(subject, budget)
-        if _ran_out_of_time(outcome) or thread_time() - started > _OVERRUN * budget:
+        entry.quick_cost = thread_time() - started
+        if _ran_out_of_time(outcome) or entry.quick_cost > _OVERRUN * budget:
             entry.spared_until = self._table.now.generation + 2**entry.strikes
             entry.strikes = min(entry.strikes + 1, _MOST_STRIKES)
         else:

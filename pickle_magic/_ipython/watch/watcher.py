@@ -192,7 +192,6 @@ class Watcher:
         if self._sweep:
             self._stand_by()
             self._publish()
-            self._host.send_pending()
 
     def _after_cell(self, source: str, seconds: float) -> None:
         if not self._sweep:
@@ -209,12 +208,14 @@ class Watcher:
 
         def work(sweep: Sweep) -> float:
             config = self._config
+            started = thread_time()
             is_overdue = monotonic() > self._worked_at + _OVERDUE
             # Whatever holds or uses a variable has changed with it, and the next cell may be waiting already.
             if not self._paused and (sweep.check_named(names, config.cell_budget) or is_overdue):
                 sweep.run_until(monotonic() + config.slice_budget, config.slice_budget)
                 self._worked_at = monotonic()
             self._catch_up(sweep)
+            self._allowance.spend(thread_time() - started)
             return max(_QUIET, self._allowance.pause_before(sweep.cost))
 
         self._turn(work)

@@ -6,18 +6,28 @@ import shutil
 import pytest
 
 from support.kernel import Kernel
-from support.lab import CHECKOUT, Page, Server
+from support.lab import CHECKOUT, CURRENT, Page, Server
 from support.needs import need_program
 from support.packages import Workshop, run
 from support.sidebar import Sidebar, expect
 
 pytestmark = [pytest.mark.install, pytest.mark.browser]
 
+WIDGET = "application/vnd.jupyter.widget-view+json"
 NOTEBOOK = CHECKOUT / "notebooks/colab.ipynb"
 CELLS = json.loads(NOTEBOOK.read_text())["cells"]
 PLACE = {cell["id"]: index for index, cell in enumerate(CELLS)}
-# The mark by which the extension knows Colab. From then on the kernel sends nothing unless a cell or the page asks.
-AS_IN_COLAB = "import sys, types\ncolab = sys.modules['google.colab'] = types.ModuleType('google.colab')"
+# As much of Colab's package as anywidget and the extension use. From then on the kernel sends nothing unless a cell
+# or the page asks.
+AS_IN_COLAB = """\
+import sys, types
+for _name in ("google.colab", "google.colab.output", "google.colab._message"):
+    sys.modules[_name] = types.ModuleType(_name)
+colab, _output, _requests = sys.modules["google.colab"], sys.modules["google.colab.output"], []
+_output._widgets = types.SimpleNamespace(_installed_url=None)
+_output.enable_custom_widget_manager = lambda: setattr(_output._widgets, "_installed_url", "manager.js")
+sys.modules["google.colab._message"].send_request = lambda *request: _requests.append(request)"""
+ADD_CELL = "() => { window.google = { colab: { notebook: { addCell: async (...cell) => { window.added = cell } } } } }"
 
 
 class Colab:
@@ -59,6 +69,15 @@ def test_without_the_dock_the_widget_stays_inline_and_updates_after_each_cell(co
         page.run(PLACE["start"])
         expect(page.output(PLACE["start"]).get_by_role("searchbox")).to_be_visible()
         expect(sidebar.dock).to_have_count(0)
+        shown = page.tab.evaluate(f"{CURRENT}.content.model.cells.get({PLACE['start']}).outputs.toJSON().at(-1)")
+        assert shown["metadata"][WIDGET] == {"colab": {"custom_widget_manager": {"url": "manager.js"}}}
+
+        sidebar.button("Open beside").click()
+        expect(sidebar.footer).to_contain_text("Confirm Colab's question")
+        asked = page.execute("del sys.modules['google.colab._message']\nprint(_requests)")
+        expect(page.output(asked)).to_contain_text("'add_scratch_cell', {'content': '%picklebar'")
+        sidebar.button("Open beside").click()
+        expect(sidebar.footer).to_contain_text("Colab did not open its side pane")
 
         page.run(PLACE["define"])
         sidebar.shows(settings="ok", train="ok")
@@ -72,12 +91,17 @@ def test_without_the_dock_the_widget_stays_inline_and_updates_after_each_cell(co
         sidebar.shows(session="failing")
 
         page.run(PLACE["fix"])
+        page.tab.evaluate(ADD_CELL)
         sidebar.row("record").click()
         sidebar.button("Fix").click()
         sidebar.button("Copy cell").click()
         expect(sidebar.footer).to_contain_text("Copied")
-        expect(sidebar.button("Insert cell")).to_have_count(0)
+        sidebar.button("Insert cell").click()
+        expect(sidebar.footer).to_contain_text("Inserted")
+        assert page.tab.evaluate("added") == [sidebar.clipboard, "code"]
+        expect(sidebar.button("Apply")).to_have_count(0)
         page.execute(sidebar.clipboard)
+        sidebar.viewport.evaluate("list => { list.scrollTop = 0 }")
         sidebar.shows(record="ok")
 
         # Keys that the notebook would take for commands on cells.

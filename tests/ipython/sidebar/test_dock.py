@@ -2,6 +2,7 @@
 
 import pytest
 
+from support.needs import need_modules
 from support.sidebar import expect
 
 pytestmark = pytest.mark.browser
@@ -174,3 +175,38 @@ def test_rows_arrive_while_the_kernel_works_through_a_queue_of_cells(page, sideb
     sidebar.shows(lock="failing")
     expect(page.cell(2).locator(".jp-InputPrompt")).to_have_text("[*]:")
     page.command("notebook:interrupt-kernel")
+
+
+@in_lab
+def test_the_table_of_all_targets_keeps_names_on_one_line_beside_the_panel(page, sidebar):
+    page.tab.set_viewport_size({"width": 1280, "height": 800})
+    page.open(["settings = {'scale': lambda x: 2 * x}"])
+    page.run(0)
+    sidebar.start()
+    table = page.output(
+        page.execute("""
+        from pickle_magic import _targets, Report, Status
+        from pickle_magic._render.target_table import TargetTable
+        from IPython.display import HTML
+        HTML(TargetTable([Report("settings", name, Status.LOAD) for name in _targets.names()], _targets.names()).html())
+    """)
+    )
+    expect(table.get_by_role("cell").first).to_have_text("✕ fails to load")
+    assert table.locator("tbody th").bounding_box()["height"] < 40
+
+
+@in_lab
+@pytest.mark.heavy
+def test_it_follows_a_real_engine_and_can_ask_its_workers(page, sidebar):
+    need_modules("joblib")
+    page.open(["from joblib import Parallel, delayed\ndef double(x):\n    return 2 * x"])
+    page.run(0)
+    sidebar.start()
+    sidebar.row("double").click()
+    expect(sidebar.button("Full check")).to_be_visible()
+    expect(sidebar.button("Ask the workers")).to_have_count(0)
+    page.execute("Parallel(2)(delayed(double)(n) for n in range(2))")
+    expect(sidebar.root.get_by_label("Target")).to_contain_text("joblib (automatic)")
+    expect(sidebar.item("joblib can serialize double")).to_be_visible()
+    sidebar.button("Ask the workers").click()
+    expect(sidebar.item("joblib can serialize and load double")).to_be_visible()

@@ -158,6 +158,15 @@ def test_the_fix_button_gives_the_reason_when_no_fix_is_safe(page, sidebar):
     expect(sidebar.button("Insert cell")).to_have_count(0)
 
 
+def test_a_warning_shows_its_line(page, sidebar):
+    page.execute("rows = []\ndef task(x):\n    rows.append(x)")
+    sidebar.shows(task="warning")
+    sidebar.row("task").click()
+    expect(sidebar.root.locator(".pms-caution mark").first).to_have_text("rows.append(x)")
+    sidebar.root.locator(".pms-caution .pms-location").first.click()
+    expect(page.cell(-1).locator(".cm-focused")).to_be_visible()
+
+
 def test_the_keyboard_reaches_everything(page, sidebar, story):
     sidebar.root.get_by_role("searchbox").focus()
     sidebar.press("Tab", "Tab", "Tab")

@@ -1,7 +1,10 @@
+import re
+
 import pytest
 from traitlets import TraitError
 
 from pickle_magic._isolation.snapshot import process as snapshot
+from support.lab import CHECKOUT
 
 
 def setting(notebook, name):
@@ -20,6 +23,22 @@ def test_the_picker_gets_a_one_line_error(watched):
     with pytest.raises(TraitError, match=r"\A[^\n]*rya[^\n]*\Z"):
         watched.watcher.set_target("rya")
     assert watched.page.last.target == "cloudpickle"
+
+
+def test_an_unknown_warning_is_refused(notebook, caplog):
+    notebook.run("%load_ext pickle_magic", "%config PickleMagic.ignore_warnings = ['lost-updat']")
+    assert setting(notebook, "ignore_warnings") == []
+    assert "choose from" in caplog.text
+
+
+def test_the_documented_step_loads_it_in_every_kernel(start_kernel):
+    manual = (CHECKOUT / "docs/sidebar.md").read_text(encoding="utf-8")
+    [step] = re.findall(r"```python\n(%%writefile .*?)```", manual, re.DOTALL)
+    start_kernel().run(step)
+    kernel = start_kernel()
+    failed = kernel.attempt("import pickle, threading\njob = [threading.Lock()]\npickle.dumps(job)")
+    assert "`job[0]` is a lock" in failed.text
+    assert failed.reply["execution_count"] == 1
 
 
 def test_a_negative_budget_is_refused(notebook, caplog):

@@ -7,6 +7,8 @@ import pexpect
 import pytest
 from IPython.core.error import UsageError
 
+from support.needs import need_modules
+
 
 @pytest.fixture
 def lines(watched, capsys):
@@ -72,9 +74,27 @@ def test_the_users_own_code_gets_a_line_also_where_it_is_itself_the_culprit(line
     assert lines("double = lambda x: 2 * x") == ["picklewatch: `double` fails for pickle (lambda)"]
 
 
+def test_a_warning_of_a_wrong_result_is_told_once_unless_it_is_ignored(lines):
+    [line] = lines("rows = []\ndef task(x):\n    rows.append(x)")
+    assert line.startswith("picklewatch: warning: ")
+    assert "`rows`" in line
+    assert lines("rows.append(1)") == []
+    assert lines("def task(x):\n    return x") == ["picklewatch: the warning about `task` no longer holds"]
+    lines("%config PickleMagic.ignore_warnings = ['lost-update']")
+    assert lines("def task(x):\n    rows.append(x)") == []
+
+
+@pytest.mark.heavy
+def test_a_loader_gets_a_line_where_a_bare_handle_gets_none(lines):
+    need_modules("torch")
+    lines("from torch.utils.data import DataLoader")
+    [line] = lines("lock = threading.Lock()\nloader = DataLoader([lock], num_workers=1)")
+    assert "`loader` fails" in line
+
+
 @pytest.fixture
 def engines(monkeypatch):
-    """Append a target's name to have the notebook use it. tests/live starts real ones."""
+    """Append a target's name to have the notebook use it."""
     started = []
     monkeypatch.setattr("pickle_magic._targets.in_use", lambda: started[-1] if started else None)
     return started

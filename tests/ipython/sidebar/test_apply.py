@@ -1,0 +1,60 @@
+"""A fix goes where it belongs in the user's own notebook, and nothing runs by itself."""
+
+import pytest
+
+from support.sidebar import expect
+
+pytestmark = pytest.mark.browser
+
+FIRST, SECOND = "size = 1", "# 🥒 Größe\ntotal = size + 1"
+REPORT = f"""
+    from pickle_magic import Fix, Report, Status
+    from pickle_magic._report import Edit
+    edits = Edit("In[1]", 1, {FIRST!r}, "size = 10"), Edit("In[2]", 2, {SECOND!r}, {SECOND + "0"!r})
+    fix = Fix("total = 20", "mend it", "+total = 20", "it loads", edits=edits, builds_on=((1, {FIRST!r}),))
+    Report("total", "ray", Status.DUMP, fix=fix)
+"""
+
+
+def test_a_report_applies_all_its_edits_or_none_and_can_undo_them(page):
+    page.open([FIRST, SECOND, REPORT])
+    page.run(0, 1, 2)
+    report, before = page.output(2), page.sources
+    expect(report.get_by_role("button", name="Undo")).to_have_count(0)
+    report.get_by_role("button", name="Apply").dblclick()
+    assert page.sources == ["size = 10", f"{SECOND}0", before[2]]
+    report.get_by_role("button", name="Undo").click()
+    assert page.sources == before
+
+    page.set_source(1, f"{SECOND}\nprint(total)")
+    report.get_by_role("button", name="Apply").click()
+    expect(report).to_contain_text("In[2] has been edited or deleted since it ran")
+    assert page.sources[:2] == [FIRST, f"{SECOND}\nprint(total)"]
+
+    page.set_source(0, "size = 2")
+    report.get_by_role("button", name="Insert cell").click()
+    expect(report).to_contain_text("In[1] has been edited or deleted since it ran")
+    page.set_source(0, FIRST)
+    report.get_by_role("button", name="Insert cell").click()
+    assert page.sources[:2] == [FIRST, "total = 20"]
+    expect(page.output(page.execute("total"))).to_contain_text("2")
+
+
+def test_a_fix_outlasts_an_unrelated_cell_and_goes_when_its_function_is_edited_while_paused(page, sidebar):
+    work = "def work(item):\n    with lock:\n        return item * 2"
+    page.open(["import threading\nlock = threading.Lock()", work])
+    page.run(0, 1)
+    sidebar.start()
+    sidebar.row("work").click()
+    sidebar.button("Fix").click()
+    expect(sidebar.root.locator(".pms-grade")).to_be_in_viewport()
+    later = page.execute("later = 1")
+    expect(sidebar.footer).to_contain_text(f"Up to date after [{later + 1}]")
+    expect(sidebar.button("Copy cell")).to_be_visible()
+
+    sidebar.button("Pause").click()
+    expect(sidebar.footer).to_contain_text("Paused")
+    page.set_source(1, work.replace("2", "3"))
+    page.run(1)
+    expect(sidebar.button("Copy cell")).to_have_count(0)
+    expect(sidebar.button("Fix")).to_be_visible()

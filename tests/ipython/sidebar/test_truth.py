@@ -1,0 +1,125 @@
+"""The panel never passes old rows off as live ones, whatever happens to the page or the kernel."""
+
+import pytest
+
+from support.lab import CURRENT, Page, Server
+from support.sidebar import Sidebar, expect
+
+pytestmark = pytest.mark.browser
+
+JOB = "import threading\njob = [threading.Lock()]"
+# anywidget starts its clock of 2 s, and then loads the widget's code from a blob. A busy page loses that race at times.
+STALL_THE_START = """() => {
+    const create = URL.createObjectURL;
+    const stall = "await new Promise((resolve) => setTimeout(resolve, 2200));";
+    URL.createObjectURL = (blob) => {
+        if (blob.type !== "text/javascript") return create(blob);
+        setTimeout(() => { URL.createObjectURL = create }, 2000);
+        return create(new Blob([stall, blob], { type: blob.type }));
+    };
+}"""
+
+
+def test_it_opens_though_the_page_was_stalled_as_it_started(page, sidebar):
+    page.open([JOB])
+    page.tab.evaluate(STALL_THE_START)
+    sidebar.start()
+    page.run(0)
+    sidebar.shows(job="failing")
+    sidebar.settles()
+
+
+def test_with_no_dock_it_recovers_from_a_stalled_start_and_clears_when_another_client_restarts(browser, tmp_path):
+    with Server(tmp_path, disabled=["pickle-magic"]) as server, Page(browser, server) as page:
+        sidebar = Sidebar(page)
+        page.open([JOB])
+        page.tab.evaluate(STALL_THE_START)
+        sidebar.start()
+        page.run(0)
+        sidebar.shows(job="failing")
+        sidebar.settles()
+        server.request(f"api/kernels/{page.kernel_id}/restart", "POST")
+        expect(sidebar.row("job")).to_have_count(0)
+
+
+@pytest.mark.parametrize(
+    "before", ["pass", "import os, signal; os.kill(os.getpid(), signal.SIGSTOP)"], ids=["ends", "killed"]
+)
+def test_a_restart_by_another_client_clears_it(page, sidebar, before):
+    page.open([JOB])
+    sidebar.start()
+    page.run(0)
+    sidebar.shows(job="failing")
+    page.execute(before, wait=before == "pass")
+    page.server.request(f"api/kernels/{page.kernel_id}/restart", "POST")
+    # What any client does after a restart.
+    page.tab.evaluate(f"() => {{ {CURRENT}.sessionContext.session.kernel.clone().requestKernelInfo() }}")
+    expect(page.tab.locator(".pms-sidebar")).to_have_count(0)
+    sidebar.dock.get_by_role("button", name="Start watching").click()
+    page.execute("fresh = [1]")
+    expect(sidebar.names).to_have_text(["fresh"])
+
+
+def test_it_says_that_a_cell_is_running_also_after_a_reload(page, sidebar):
+    page.open(["import threading, time\nitems = []", "items.append(threading.Lock()); time.sleep(600)"])
+    sidebar.start()
+    page.run(0)
+    sidebar.settles()
+    page.run(1, wait=False)
+    expect(sidebar.footer).to_contain_text("A cell is running")
+    sidebar.shows(items="stale")
+
+    kernel = page.kernel_id
+    page.reload(wait=False)
+    expect(sidebar.dock).to_contain_text("A cell is running")
+    expect(sidebar.dock).not_to_contain_text("Nothing is being watched")
+    page.server.request(f"api/kernels/{kernel}/interrupt", "POST")
+    sidebar.shows(items="failing")
+    sidebar.settles()
+
+
+def test_a_cell_that_never_lets_another_thread_run_is_announced_too(page, sidebar):
+    page.open(["import ctypes\nitems = []", "ctypes.PyDLL(None).sleep(600)"])
+    sidebar.start()
+    page.run(0)
+    sidebar.settles()
+    page.run(1, wait=False)
+    expect(sidebar.footer).to_contain_text("A cell is running")
+    page.command("notebook:interrupt-kernel")
+
+
+def test_a_notebook_that_shares_a_kernel_can_start_it(page, sidebar):
+    first = page.open([JOB])
+    page.run(0)
+    kernel = page.kernel_id
+    page.open(["other = 1"])
+    page.tab.evaluate(f"async id => {{ await {CURRENT}.sessionContext.changeKernel({{ id }}) }}", kernel)
+    page.wait_until_idle()
+    page.tab.get_by_role("tab", name="Pickle").click()
+    sidebar.dock.get_by_role("button", name="Start watching").click()
+    page.run(0)
+    expect(sidebar.names).to_have_text(["job", "other"])
+    page.open(name=first)
+    expect(sidebar.names).to_have_text(["job", "other"])
+
+
+def test_the_palette_starts_it(page, sidebar):
+    page.open([JOB])
+    page.run(0)
+    page.command("apputils:activate-command-palette")
+    page.tab.locator(".lm-CommandPalette-input").fill("pickle sidebar")
+    page.tab.get_by_text("Show Pickle Sidebar").click()
+    sidebar.shows(job="failing")
+
+
+def test_the_setting_starts_it_with_every_kernel_until_it_is_switched_off(page, sidebar):
+    page.server.write_settings("pickle-magic:dock", {"startWithKernel": True})
+    page.open([JOB])
+    page.run(0)
+    sidebar.shows(job="failing")
+    page.restart()
+    page.execute("fresh = [1]")
+    expect(sidebar.names).to_have_text(["fresh"])
+    page.execute("%picklebar off")
+    page.execute("fresh = [2]")
+    expect(sidebar.dock).to_contain_text("Nothing is being watched")
