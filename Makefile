@@ -28,6 +28,7 @@ lint: .envs/test/ready js/node_modules
 
 benchmark: .envs/test/ready
 	.envs/test/bin/python benchmarks/check.py
+	.envs/test/bin/python benchmarks/waiting.py
 	.envs/test/bin/python benchmarks/watcher.py
 
 $(UV):

@@ -4,6 +4,7 @@ Times are the least processor time, child processes included, of several alterna
 so a busy machine disturbs the ratios little.
 """
 
+import contextlib
 import gc
 import io
 import os
@@ -17,9 +18,9 @@ from collections import OrderedDict, defaultdict, namedtuple
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 
 import cloudpickle
+import psutil
 
 import pickle_magic
 from pickle_magic._check import check_all
@@ -208,10 +209,12 @@ def memory_of(name):
             return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) * 1024
 
     def watch_children(reports, activity):
-        with open(f"/proc/self/task/{os.getpid()}/children") as children:
-            pids = children.read().split()
-        child_peaks.extend(peak(pid) for pid in pids if b"load_process" in Path(f"/proc/{pid}/cmdline").read_bytes())
+        for process in psutil.process_iter(["environ"]):
+            if (process.info["environ"] or {}).get("STARTED_BY_BENCHMARK") == str(os.getpid()):
+                with contextlib.suppress(OSError, StopIteration):  # it has ended
+                    child_peaks.append(peak(process.pid))
 
+    os.environ["STARTED_BY_BENCHMARK"] = str(os.getpid())
     data = globals()[name](2.5)
     with open("/proc/self/clear_refs", "w") as refs:
         refs.write("5")  # the peak so far includes the temporaries that built the data
