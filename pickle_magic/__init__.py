@@ -6,6 +6,7 @@ from pickle_magic._api import check
 from pickle_magic._call import Call
 from pickle_magic._errors import CheckFailed, TargetError
 from pickle_magic._report import Culprit, Fix, Hazard, Report, Span, Status, Step
+from pickle_magic._sending import embed_code, leave_out, make_picklable, rebuildable, send_by_value
 from pickle_magic._targets.plugin import Target
 
 if TYPE_CHECKING:
@@ -24,6 +25,11 @@ __all__ = [
     "Target",
     "TargetError",
     "check",
+    "embed_code",
+    "leave_out",
+    "make_picklable",
+    "rebuildable",
+    "send_by_value",
 ]
 __version__ = "0.1.0"
 

@@ -13,7 +13,6 @@ from pickle_magic._checker.run.batch import Batch, Progress
 from pickle_magic._inspect.names import Names
 from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
-from pickle_magic._source.needed import cells_needed
 
 __all__ = ["AdvisedBackground", "Deferred", "check_all", "quick_check"]
 
@@ -33,7 +32,7 @@ def check_all(subjects: Sequence[Subject], options: Options, progress: Progress 
 
             if progress:
                 progress(reports, f"writing and trying a fix for `{subject.name}`")
-            reports[index] = _placed(_fixes.attach(reports[index], subject, options), options)
+            reports[index] = _fixes.attach(reports[index], subject, options)
     return reports
 
 
@@ -52,14 +51,6 @@ class AdvisedBackground(background.Background):
 
     def poll(self) -> list[tuple[int, Report]]:
         return [(index, _finished(report, self._options)) for index, report in super().poll()]
-
-
-def _placed(report: Report, options: Options) -> Report:
-    """With the cells that its fix builds on, below which the fix belongs."""
-    if report.fix is None:
-        return report
-    builds_on = cells_needed(report.fix.code, options.namespace, report.culprits)
-    return replace(report, fix=replace(report.fix, builds_on=builds_on))
 
 
 def _finished(report: Report, options: Options) -> Report:

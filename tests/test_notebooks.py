@@ -31,7 +31,7 @@ def test_tour(start_kernel):
     _, _, found, failed, fixed, _, table, pool, api = run(kernel, "tour")
     assert "class Invoice -> method total -> global with_tax -> global db" in found
     assert "`tally.lock` is a lock" in failed
-    assert "__getstate__" in fixed.partition("the fix as one cell")[2]
+    assert 'make_picklable(Tally, "lock")' in fixed.partition("the fix as one cell")[2]
     assert re.search(r"settings +ok +fails", table)
     assert "error[missing-in-main]" in pool
     assert api == "[('db', 'Connection')]"

@@ -37,6 +37,13 @@ def test_signatures():
     assert parameters(pickle_magic.check) == (
         "(obj, *, name=None, target=None, load=True, fix=False, timeout=60, live=False, ignore_warnings=())"
     )
+    # Saved notebooks call these.
+    assert parameters(pickle_magic.make_picklable) == (
+        "(obj, *attributes, by_attributes=False, autocommit=True, build=None, parts=None)"
+    )
+    assert parameters(pickle_magic.rebuildable) == "(build, *, parts=None)"
+    assert parameters(pickle_magic.leave_out) == "(obj, /, *attributes, **replacements)"
+    assert (parameters(pickle_magic.send_by_value), parameters(pickle_magic.embed_code)) == ("()", "(obj)")
     assert parameters(pickle_magic.Call) == "(function, /, *args, **kwargs)"
     assert parameters(pickle_magic.Target).startswith("(pickler, *, protocol=5, inherits_path=False")
 

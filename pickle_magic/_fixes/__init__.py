@@ -1,47 +1,61 @@
-"""Writes one cell that makes a variable ship, and offers it only if it passes a trial."""
+"""Writes one cell that makes variables ship, judges it by what it does, and grades it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from pickle_magic._fixes import repairs
-from pickle_magic._fixes.cell import compose
-from pickle_magic._fixes.plan import Plan
-from pickle_magic._fixes.refusal import NoFix, OutOfReach
-from pickle_magic._fixes.scene import Scene
-from pickle_magic._fixes.verify import Uncovered, verify
+from pickle_magic import _catalog, _log
+from pickle_magic._inspect.patterns import nearest
+from pickle_magic._inspect.signal_errors import let_through
 from pickle_magic._inspect.static import describe_error
-from pickle_magic._report import Fix, Report
+from pickle_magic._libraries.live_state import StaysHere
+from pickle_magic._report import Culprit, Report, Status
 from pickle_magic._request import Options, Subject
 
-__all__ = ["attach"]
-
-MAX_ROUNDS = 3
+__all__ = ["attach", "attach_together", "may_have_fix"]
 
 
 def attach(report: Report, subject: Subject, options: Options) -> Report:
     """The report with its `fix`, or with the reason why there is none."""
-    try:
-        return replace(report, fix=_write(report, subject, options))
-    except NoFix as refusal:
-        return replace(report, no_fix_reason=str(refusal))
-    except Exception as error:  # the verdict stands, whatever becomes of the fix
-        return replace(report, no_fix_reason=f"the fix could not be written ({describe_error(error)})")
+    return attach_together([report], [subject], options)[0]
 
 
-def _write(report: Report, subject: Subject, options: Options) -> Fix:
-    if not report.culprits:
-        raise NoFix("the check found no culprit to repair")
-    reason = ""
-    for _ in range(MAX_ROUNDS):
-        plan = Plan(Scene(report, subject, options))
+def attach_together(reports: Sequence[Report], subjects: Sequence[Subject], options: Options) -> list[Report]:
+    """The reports, with one fix for all that fail, or one reason, on the first of those."""
+    from pickle_magic._fixes import search  # large, and not needed for `may_have_fix`
+    from pickle_magic._fixes.repair import NoFix
+    from pickle_magic._fixes.scene import Scene
+
+    result = list(reports)
+    failing = [index for index, report in enumerate(reports) if report.status in (Status.DUMP, Status.LOAD)]
+    for first in failing[:1]:
         try:
-            for culprit in report.culprits:
-                repairs.repair(plan, culprit)
-            return verify(plan, compose(plan), options)
-        except OutOfReach as refusal:
-            raise NoFix(reason or str(refusal)) from None
-        except Uncovered as more:
-            # A repair can bring out what the first culprits hid, or what its own code now sends along.
-            report, reason = replace(report, culprits=report.culprits + more.culprits), str(more)
-    raise NoFix(reason)
+            scene = Scene([(subjects[index], reports[index]) for index in failing], options)
+            result[first] = replace(reports[first], fix=search.find_fix(scene))
+        except NoFix as refusal:
+            result[first] = replace(reports[first], no_fix_reason=str(refusal))
+        except Exception as error:  # the verdict stands, whatever becomes of the fix
+            let_through(error)
+            _log.caught("writing a fix")
+            reason = f"the fix could not be written ({describe_error(error)})"
+            result[first] = replace(reports[first], no_fix_reason=reason)
+    return result
+
+
+def may_have_fix(report: Report) -> bool:
+    """False where it is plain from the report alone that looking for a fix would be in vain."""
+    return bool(report.culprits) and all(map(_may_be_repaired, report.culprits))
+
+
+def _may_be_repaired(culprit: Culprit) -> bool:
+    if culprit.fault in ("too-deep", "missing-name"):
+        return False
+    if next(nearest(_catalog.entries(StaysHere), culprit.lineage), None) is None:
+        return True
+    # It may still be an attribute that no task uses, or a global where `self.` was meant.
+    kinds = [step.kind for step in culprit.path]
+    return ("attribute" in kinds and not {"global", "self", "closure"}.isdisjoint(kinds)) or kinds[-2:] == [
+        "method",
+        "global",
+    ]

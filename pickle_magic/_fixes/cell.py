@@ -1,16 +1,18 @@
-"""A plan, written out as one cell and as a diff."""
+"""Repairs, written out as one cell and as a diff."""
 
 from __future__ import annotations
 
 import difflib
 import linecache
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from pickle_magic._fixes import hooks, redefine
-from pickle_magic._fixes.compare import require_faithful
-from pickle_magic._fixes.module import FUTURE, Module, install, write_module
-from pickle_magic._fixes.names import free_names
-from pickle_magic._fixes.plan import Block, Plan
+from pickle_magic._fixes import redefine
+from pickle_magic._fixes.repair import Repair
+from pickle_magic._fixes.scene import Scene
+from pickle_magic._report import Edit
 
 _FILENAME = "<fix>"
 
@@ -19,38 +21,46 @@ _FILENAME = "<fix>"
 class Cell:
     code: str
     diff: str
-    module: Module | None
-
-    def run(self, namespace: dict[str, object]) -> None:
-        """For trials, never for the kernel."""
-        if self.module:
-            require_faithful(self.module, namespace)
-        # Libraries such as TensorFlow read the source of the functions that they are given.
-        linecache.cache[_FILENAME] = (len(self.code), None, self.code.splitlines(keepends=True), _FILENAME)
-        exec(compile(self.code, _FILENAME, "exec", dont_inherit=True), namespace)
+    repairs: Sequence[Repair]
+    helper_calls: str  # `code` without the definitions that it runs again
 
 
-def compose(plan: Plan) -> Cell:
-    scene = plan.scene
-    hooks.write(plan)
-    module = write_module(plan)
-    body = [
-        *([install(plan, module)] if module else []),
-        *plan.accessors.values(),
-        *([] if scene.needs_a_module else plan.functions.values()),
-        *plan.local_functions.values(),
-        *redefine.blocks(plan, module.definitions if module else ()),
-        Block("\n".join(dict.fromkeys(plan.statements))),
-    ]
-    code = "\n".join(block.code for block in body)
-    imports = sorted(statement for name, statement in plan.imports.items() if name in free_names(code))
-    future = [FUTURE] if scene.postpones_annotations else []
-    blocks = [block for block in (Block("\n".join(future + imports)), *body) if block.code]
-    return Cell("\n\n".join(block.code for block in blocks) + "\n", "\n \n".join(map(_diff, blocks)) + "\n", module)
+def run(code: str, namespace: Any) -> None:
+    # Some libraries read the source of the functions that they are given.
+    linecache.cache[_FILENAME] = (len(code), None, code.splitlines(keepends=True), _FILENAME)
+    exec(compile(code, _FILENAME, "exec", dont_inherit=True), namespace)
 
 
-def _diff(block: Block) -> str:
-    old, new = block.before.split("\n") if block.before else [], block.code.split("\n")
+def compose(scene: Scene, repairs: Sequence[Repair]) -> Cell:
+    imports = "\n".join(f"import {name}" for name in imports_of(repairs))
+    lines = ""
+    for code in filter(None, (repair.code for repair in repairs)):
+        lines += f"\n{code}\n\n" if code.startswith("def ") else f"{code}\n"
+    lines = lines.strip("\n").replace("\n\n\n", "\n\n")
+    definitions = redefine.blocks(scene, [rewrite for repair in repairs for rewrite in repair.rewrites])
+    if definitions and any("from __future__ import annotations" in source.text for source in scene.history.sources):
+        definitions.insert(0, ("", "from __future__ import annotations"))
+    blocks = [block for block in (*definitions, ("", imports), ("", lines)) if block[1]]
+    code = "\n\n".join(after for _, after in blocks) + "\n"
+    return Cell(code, "\n \n".join(_diff(*block) for block in blocks) + "\n", repairs, f"{imports}\n{lines}")
+
+
+def imports_of(repairs: Sequence[Repair]) -> list[str]:
+    names = {name for repair in repairs if repair.code for name in repair.imports}
+    return sorted(names, key=lambda name: (name not in sys.stdlib_module_names, name))
+
+
+def diff_of(edits: Sequence[Edit]) -> str:
+    """The changed lines of each cell, with those around them, below the cell's name."""
+    parts = []
+    for edit in edits:
+        lines = list(difflib.unified_diff(edit.before.split("\n"), edit.after.split("\n"), n=2, lineterm=""))[3:]
+        parts.append("\n".join([f" # {edit.origin}", *(" ..." if line.startswith("@@") else line for line in lines)]))
+    return "\n \n".join(parts) + "\n" * bool(parts)
+
+
+def _diff(before: str, after: str) -> str:
+    old, new = before.split("\n") if before else [], after.split("\n")
     lines = []
     for tag, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if tag == "equal":

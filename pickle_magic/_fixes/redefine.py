@@ -1,214 +1,120 @@
-"""Bringing edits to life. A definition is run again if nothing would be left behind, and changed in place if not."""
+"""Bringing a rewritten function to life: its definition runs again, or it takes its place in its class."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from types import FunctionType
-from typing import Any
+from collections.abc import Iterable, Sequence
+from types import CodeType, FunctionType
 
-from pickle_magic._fixes import rewrite
-from pickle_magic._fixes.graph import is_in_main, spell
-from pickle_magic._fixes.names import free_names, is_immutable, is_literal_of, root_name
-from pickle_magic._fixes.plan import Block, Plan
 from pickle_magic._fixes.scene import Scene
-from pickle_magic._inspect.peek import functions_in, own_attributes, resolve
-from pickle_magic._inspect.static import MISSING, class_dict, class_name, home_module, is_class, is_module, mro
+from pickle_magic._inspect.ownership import is_user_module, is_users
+from pickle_magic._inspect.peek import module_name, own_attributes, resolve
+from pickle_magic._inspect.static import class_dict, is_class, is_module, mro
+from pickle_magic._sending.reach import within
+from pickle_magic._source import creation, rewrite
 from pickle_magic._source.bindings import current_binding
-from pickle_magic._source.definitions import FunctionSource
-from pickle_magic._source.parsed import Function, Named, Source
+from pickle_magic._source.definitions import FunctionSource, is_alike
+from pickle_magic._source.parsed import Function, Named, Source, parse
+from pickle_magic._source.rewrite import Splice
 
-# Their decorators only wrap what they are given, so applying them again registers and loses nothing.
-_PLAIN_DECORATORS = frozenset(
-    {"builtins", "abc", "contextlib", "dataclasses", "functools", "dask", "joblib", "pyspark", "ray"}
-)
+Rewrite = tuple[FunctionSource, Splice]
 
 
-@dataclass(eq=False)
-class Definition:
-    """A top-level `def` or `class`, with all that the plan does to it."""
-
-    source: Source
-    node: Named
-    functions: list[FunctionType] = field(default_factory=list)
-    classes: list[type] = field(default_factory=list)
-    edits: list[rewrite.Edit] = field(default_factory=list)
-
-    @property
-    def block(self) -> Block:
-        return Block(rewrite.statement(self.source, self.node, self.edits), rewrite.statement(self.source, self.node))
+def is_possible(scene: Scene, written: FunctionSource) -> bool:
+    return _can_run_again(scene, written) or _can_be_assigned(scene, written)
 
 
-def definitions(plan: Plan) -> dict[str, Definition]:
-    """The edited definitions that still stand behind their names."""
-    scene = plan.scene
-    found: dict[str, Definition] = {}
-
-    def owner(live: object, source: Source, node: ast.AST) -> Definition | None:
-        named = [outer for outer in (node, *source.syntax.ancestors(node)) if isinstance(outer, Named)]
-        binding = current_binding(scene.history, named[-1].name) if named else None
-        if binding is None or binding.node is not named[-1]:
-            return None
-        name = named[-1].name
-        if not spell(live, name, scene.namespace.get(name)):
-            return None
-        return found.setdefault(name, Definition(source, named[-1]))
-
-    for function, edits in plan.edits.items():
-        written = scene.function_source(function)
-        if definition := owner(function, written.source, written.node):
-            definition.functions.append(function)
-            definition.edits += edits
-    for cls, methods in plan.methods.values():
-        if (statement := scene.class_source(cls)) and (definition := owner(cls, statement.source, statement.node)):
-            definition.classes.append(cls)
-            definition.edits += rewrite.appending(statement.source, statement.node, "\n\n".join(methods.values()))
-    return found
+def blocks(scene: Scene, rewrites: Sequence[Rewrite]) -> list[tuple[str, str]]:
+    """Each definition as it is and as it is to be."""
+    found = {}
+    for written, _ in rewrites:
+        source, node, top = written.source, written.node, _outermost(written)
+        splices = [splice for other, splice in rewrites if other.source.text == source.text]
+        if top and _can_run_again(scene, written):
+            found[top.name] = (rewrite.statement(source, top), rewrite.statement(source, top, splices))
+        elif top and isinstance(node, Function):
+            name = scene.new_name(f"{top.name}_{node.name.strip('_')}", written.function)
+            method = rewrite.statement(source, node, [*splices, rewrite.renaming(source, node, name)])
+            found[name] = (rewrite.statement(source, node), f"{method}\n\n{top.name}.{node.name} = {name}")
+    return list(found.values())
 
 
-def blocks(plan: Plan, moved: Collection[str]) -> Iterator[Block]:
-    done: set[int] = set()
-    for name, definition in definitions(plan).items():
-        if name in moved or _can_run_again(plan, definition):
-            done.update(map(id, (*definition.functions, *definition.classes)))
-            if name not in moved:
-                yield definition.block
-    for function, edits in plan.edits.items():
-        if id(function) not in done:
-            yield _patched_function(plan, function, edits)
-    for cls, methods in plan.methods.values():
-        if id(cls) not in done:
-            yield _patched_class(plan, cls, methods)
+def new_code(written: FunctionSource, rewrites: Iterable[Rewrite]) -> CodeType:
+    """What the function's code becomes."""
+    splices = [splice for other, splice in rewrites if other.source.text == written.source.text]
+    old = [code for code in written.source.syntax.codes if code.co_qualname == written.code.co_qualname]
+    new = [c for c in parse(rewrite.whole(written.source, splices)).codes if c.co_qualname == written.code.co_qualname]
+    return next(after for before, after in zip(old, new, strict=True) if is_alike(before, written.code))
 
 
-def _can_run_again(plan: Plan, definition: Definition) -> bool:
-    scene, node = plan.scene, definition.node
-    cleared = [default for function in definition.functions for default in plan.cleared.get(function, ())]
-    value = scene.namespace[node.name]
-    behind = [*definition.functions, *definition.classes]
-    if isinstance(node, ast.ClassDef):
-        cls: Any = value if is_class(value) else _hidden_class(value)
-        if cls is None or not _is_as_written(scene, cls, node):
-            return False
-        behind.append(cls)
-    if not all(_has_plain_header(scene, part, cleared) for part in (node, *node.body) if isinstance(part, Named)):
+def _outermost(written: FunctionSource) -> Named | None:
+    around = [written.node, *written.source.syntax.ancestors(written.node)]
+    top = around[-2]
+    return top if isinstance(top, Named) else None
+
+
+def _can_run_again(scene: Scene, written: FunctionSource) -> bool:
+    top = _outermost(written)
+    binding = current_binding(scene.history, top.name) if top else None
+    if top is None or binding is None or ast.dump(binding.statement.node) != ast.dump(top):
         return False
-    if any(not name.startswith("__") for function in definition.functions for name in vars(function)):
+    if any(isinstance(outer, Function) for outer in written.source.syntax.ancestors(written.node)):
+        return False  # what it has made stays as it is
+    order = binding.statement.order
+    if any(change.kind == "assigns" for change in creation.changes(scene.history, ast.Name(top.name), order)):
         return False
-    return not scene.is_held_elsewhere([node.name], behind)
-
-
-def _hidden_class(wrapper: object) -> object:
-    """The user's class behind `@ray.remote`."""
-    metadata = own_attributes(wrapper).get("__ray_metadata__")
-    cls = own_attributes(own_attributes(metadata).get("modified_class")).get("__ray_actor_class__")
-    return cls if is_class(cls) else None
-
-
-def _has_plain_header(scene: Scene, node: Named, cleared: Collection[ast.expr]) -> bool:
-    """Whether the decorators, defaults and annotations give what they gave the first time."""
-    for decorator in node.decorator_list:
-        root = resolve(ast.Name(root_name(decorator) or ""), scene.namespace)
-        home = own_attributes(root).get("__name__") if is_module(root) else home_module(root)
-        if root is MISSING or str(home).partition(".")[0] not in _PLAIN_DECORATORS:
-            return False
-    values = list(node.decorator_list)
-    if isinstance(node, Function):
-        if not all(
-            d in cleared or isinstance(d, ast.Constant | None) for d in (*node.args.defaults, *node.args.kw_defaults)
-        ):
-            return False
-        values += filter(None, [node.returns, *(a.annotation for a in ast.walk(node.args) if isinstance(a, ast.arg))])
-    named = (resolve(ast.Name(name), scene.namespace) for value in values for name in free_names(value))
-    return all(is_module(value) or callable(value) for value in named)
-
-
-def _is_as_written(scene: Scene, cls: type, node: ast.ClassDef) -> bool:
-    """Whether the class has all that its statement gave it, and nothing else."""
-    members = class_dict(cls)
-    if [id(resolve(base, scene.namespace)) for base in node.bases] != [id(b) for b in cls.__bases__ if b is not object]:
+    parts = [top, *top.body] if isinstance(top, ast.ClassDef) else [top]
+    if not all(_gives_the_same(scene, written.source, part, order) for part in parts):
         return False
-    if is_in_main(type(cls)) or any(is_in_main(b) and "__init_subclass__" in class_dict(b) for b in mro(cls)):
+    old = scene.namespace.get(top.name)
+    if is_class(old) and (type.__subclasses__(old) or any(_registers_heirs(base) for base in mro(old))):
         return False
-    written = {"_abc_impl"}
-    for statement in node.body:
-        match statement:
-            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) if functions_in(members.get(name)):
-                written.add(name)
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-                if not (is_literal_of(value, members.get(name)) and is_immutable(members.get(name))):
-                    return False
-                written.add(name)
-            case ast.Pass() | ast.Expr(ast.Constant()) | ast.AnnAssign(value=None):
-                pass
-            case _:
+    if type(old) is FunctionType and any(not name.startswith("__") for name in vars(written.function)):
+        return False
+    # What holds the old object would go on using it.
+    hidden = {"_", "__", "___", "_oh", "Out", top.name}
+    roots = [value for name, value in scene.namespace.items() if name not in hidden and not name.lstrip("_").isdigit()]
+    others = within([root for root in roots if root is not scene.namespace], lambda value: _enters(scene, value))
+    return not any(value is old or value is written.function for value in others)
+
+
+def _enters(scene: Scene, value: object) -> bool:
+    return value is not scene.namespace and not type(value).__module__.startswith(("IPython", "ipykernel"))
+
+
+def _registers_heirs(base: type) -> bool:
+    return is_users(type(base)) or (is_users(base) and "__init_subclass__" in class_dict(base))
+
+
+def _gives_the_same(scene: Scene, source: Source, node: ast.stmt, order: tuple[int, int]) -> bool:
+    """Whether running this part of a definition again gives what it gave, and does nothing else."""
+    if isinstance(node, Named):
+        for decorator in node.decorator_list:
+            root = resolve(creation.chain(decorator)[0], scene.namespace)
+            is_own = is_user_module(module_name(root)) if is_module(root) else is_users(root) or not callable(root)
+            if is_own and not ast.unparse(decorator).endswith((".setter", ".deleter")):
                 return False
-    own = all(method.source.syntax.parents[method.node] is node for method in scene.definitions.methods(cls))
-    return own and all(name in written or name.startswith("__") for name in members)
-
-
-def _patched_function(plan: Plan, function: FunctionType, edits: list[rewrite.Edit]) -> Block:
-    """Swap in new code. The function keeps its identity, defaults, closure and decorators."""
-    scene = plan.scene
-    written = scene.function_source(function)
-    source, node = written.source, written.node
-    target = scene.expression_for(function)
-    cleared = plan.cleared.get(function, [])
-    edits = [*edits, *_neutral_header(written, cleared)]
-    in_class = next((outer for outer in source.syntax.ancestors(node) if isinstance(outer, ast.ClassDef)), None)
-    free = [name for name in function.__code__.co_freevars if name != "__class__"]
-    stand_in = "_" + (in_class.name.lstrip("_") if in_class else getattr(node, "name", "lambda"))
-    if isinstance(node, ast.Lambda):
-        before = rewrite.expression(source, node)
-        code, inner = f"repaired = {rewrite.expression(source, node, edits)}", "repaired"
+        header = [*node.decorator_list, *node.bases] if isinstance(node, ast.ClassDef) else [*node.decorator_list]
+        values = [] if isinstance(node, ast.ClassDef) else [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+    elif isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr | ast.Pass):
+        header, values = [], [value for value in [getattr(node, "value", None)] if value]
     else:
-        before = rewrite.statement(source, node, decorated=False)
-        inner = node.name if in_class or free else plan.name(stand_in)
-        code = rewrite.statement(source, node, [*edits, rewrite.renaming(source, node, inner)], decorated=False)
-    if in_class:
-        # Leading underscores do not count when private names are mangled, so these stay the same.
-        while stand_in in scene.namespace:
-            stand_in = f"_{stand_in}"
-        before = f"class {in_class.name}:\n{rewrite.indent(before)}"
-        code = f"class {stand_in}:\n{rewrite.indent(code)}"
-        private = inner.startswith("__") and not inner.endswith("__")
-        temporary, inner = stand_in, f"{stand_in}._{stand_in.lstrip('_')}{inner}" if private else f"{stand_in}.{inner}"
-    else:
-        temporary = inner
-    if free or temporary == "repaired":
-        temporary = plan.name("_scope")
-        code = f"def {temporary}({', '.join(f'{name}=None' for name in free)}):\n" + rewrite.indent(
-            f"{code}\nreturn {inner}"
-        )
-        inner = f"{temporary}()"
-    comment = f"# Changes `{target}` in place, so that whatever holds it is repaired too."
-    swap = [f"{target}.__code__ = {inner}.__code__"]
-    for name in (default.id for default in cleared):
-        if function.__defaults__:
-            swap.append(f"{target}.__defaults__ = tuple(None if d is {name} else d for d in {target}.__defaults__)")
-        keywords = [key for key, value in (function.__kwdefaults__ or {}).items() if value is scene.namespace[name]]
-        swap += [f"{target}.__kwdefaults__[{rewrite.quoted(key)}] = None" for key in keywords]
-    return Block("\n".join([comment, code, "", *swap, f"del {temporary}"]), before)
+        return False
+    if not all(isinstance(value, ast.Constant | ast.Name) for value in values):
+        return False
+    names = {name for part in (*header, *values) for name in creation.free_names(part)}
+    return not any(creation.is_rebound(scene.history, name, order) for name in names)
 
 
-def _neutral_header(written: FunctionSource, cleared: Collection[ast.expr]) -> Iterator[rewrite.Edit]:
-    """Only the code is taken, so defaults and annotations that could fail or do work are not evaluated."""
-    annotations = [part.annotation for part in ast.walk(written.node.args) if isinstance(part, ast.arg)]
-    for value in filter(None, [*written.defaults().values(), *annotations, getattr(written.node, "returns", None)]):
-        if value not in cleared and any(resolve(ast.Name(name), {}) is MISSING for name in free_names(value)):
-            yield rewrite.replacing(written.source, value, "...")
-
-
-def _patched_class(plan: Plan, cls: type, methods: dict[str, str]) -> Block:
-    target, name = plan.scene.expression_for(cls), class_name(cls)
-    stand_in = plan.name(f"_{name}")
-    lines = [
-        f"# Adds to `{target}` in place, so that its instances and subclasses are repaired too.",
-        f"class {stand_in}:",
-        rewrite.indent("\n\n".join(methods.values())),
-        "",
-        *(f"{target}.{method} = {stand_in}.{method}" for method in methods),
-        f"del {stand_in}",
-    ]
-    return Block("\n".join(lines))
+def _can_be_assigned(scene: Scene, written: FunctionSource) -> bool:
+    """Whether it is a plain method, which can be defined outside its class and put in."""
+    top, node = _outermost(written), written.node
+    if not isinstance(top, ast.ClassDef) or not isinstance(node, Function) or node not in top.body:
+        return False
+    cls = scene.namespace.get(top.name)
+    if not is_class(cls) or own_attributes(cls).get(node.name) is not written.function:
+        return False
+    names = [getattr(part, "attr", getattr(part, "id", "")) for part in ast.walk(node)]
+    is_private = any(name.startswith("__") and not name.endswith("__") for name in names)
+    defaults = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+    return not (is_private or written.code.co_freevars) and all(isinstance(part, ast.Constant) for part in defaults)

@@ -3,169 +3,188 @@
 from __future__ import annotations
 
 import ast
-from collections import OrderedDict, defaultdict
-from collections.abc import Collection, Iterable
+import builtins
+import dis
+import keyword
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType
 from typing import Any
 
-from pickle_magic._fixes.graph import Graph, instances, is_in_main, spell
-from pickle_magic._fixes.names import literal_parts
-from pickle_magic._fixes.refusal import NoFix, OutOfReach
+from pickle_magic import _targets
+from pickle_magic._call import Call
+from pickle_magic._fixes.repair import NoFix, OutOfTime
+from pickle_magic._inspect.ownership import is_user_module, is_users
 from pickle_magic._inspect.peek import functions_in, own_attributes, resolve
-from pickle_magic._inspect.static import MISSING, class_attribute, class_qualname, is_class
+from pickle_magic._inspect.static import MISSING, class_module, class_qualname, is_class, mro, nested_code
 from pickle_magic._report import Culprit, Report, Step
 from pickle_magic._request import Options, Subject
-from pickle_magic._source.bindings import Binding, current_binding
-from pickle_magic._source.definitions import ClassSource, Definitions, FunctionSource
-from pickle_magic._source.history import running_shell
+from pickle_magic._sending.reach import within
+from pickle_magic._source.creation import chain
+from pickle_magic._source.definitions import Definitions
+
+_HARMLESS_CALLS = frozenset({"vars", "type", "next", "iter", "list", "getattr", "__import__"})
+_SUBJECT = "_pickle_magic_subject"
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A culprit, with the subject that it was found in."""
+
+    subject: Subject
+    culprit: Culprit
+    is_one_of_many: bool = False  # others like it differ only in an index or a key
+
+    @property
+    def path(self) -> tuple[Step, ...]:
+        return self.culprit.path
 
 
 class Scene:
-    def __init__(self, report: Report, subject: Subject, options: Options) -> None:
-        self.report = report
-        self.subject = subject
+    def __init__(self, failing: Sequence[tuple[Subject, Report]], options: Options) -> None:
+        self.failing = failing
+        self.subjects = [subject for subject, _ in failing]
+        self.options = options
         self.namespace = options.namespace
+        self.target = failing[0][1].target
+        self.spec = _targets.spec(self.target)
         self.definitions = Definitions(options.namespace)
         self.history = self.definitions.main
-        self.hidden_names = running_shell().user_ns_hidden if self.history.is_notebook else {}
+        self.deadline = time.monotonic() + options.timeout
+        self._names: dict[tuple[str, object], str] = {}
 
     @property
-    def sends_by_name(self) -> bool:
-        """Whether the target sends functions and classes as names that the worker must look up."""
-        engine, _, role = self.report.target.partition(":")
-        return engine in ("pickle", "multiprocessing") or role == "broadcast"
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
 
-    @property
-    def needs_a_module(self) -> bool:
-        """Whether a new function reaches the worker only if it is written to a file."""
-        return self.sends_by_name and not self.report.target.endswith(":fork")
+    def check_time(self) -> None:
+        if self.seconds_left <= 0:
+            raise OutOfTime(f"no fix was found in {self.options.timeout:g} s; a longer `--timeout` may find one")
 
     @cached_property
-    def shipped(self) -> Graph:
-        """At least everything that travels with the variable."""
-        return Graph([self.subject.value], self.namespace, with_globals=True)
+    def shipped(self) -> list[Any]:
+        """At least everything that travels, unless that is a great deal."""
+        return list(within((subject.value for subject in self.subjects), with_code=True))
 
     @cached_property
-    def shipped_sources(self) -> list[FunctionSource]:
-        """Those of the functions that travel, where there is one."""
-        found = map(self.definitions.of_function, self.shipped.of_type(FunctionType))
-        return [written for written in found if written]
+    def functions(self) -> list[FunctionType]:
+        """The user's functions that travel, or that are methods of what does."""
+        classes = {id(base): base for value in self.shipped if is_class(value) for base in mro(value)}
+        own = (cls for cls in classes.values() if is_user_module(class_module(cls)))
+        methods = [f for cls in own for member in own_attributes(cls).values() for f in functions_in(member)]
+        plain = (value for value in self.shipped if type(value) is FunctionType and is_users(value))
+        return list(dict.fromkeys([*plain, *methods]))
 
-    def value(self, step: Step) -> Any:
-        """The object that a step of a path leads to."""
+    @cached_property
+    def attributes_used(self) -> frozenset[str]:
+        """The attribute names that those functions read."""
+        return frozenset(name for function in self.functions for name in attributes_read(function))
+
+    def value(self, problem: Problem, step: Step | None = None) -> Any:
+        """The object that a step of a path leads to, by default the culprit. MISSING if only a trial has made it."""
+        step = step or problem.path[-1]
         if step.kind == "variable":
-            return self.subject.value
-        expression = self.spelling(step)
-        try:
-            return eval(expression, dict(self.namespace))
-        except Exception:
-            raise OutOfReach(f"`{expression}` cannot be reached from a cell") from None
+            return problem.subject.value
+        text, scope = step.expression, self.namespace
+        for root, value in _roots(problem.subject) if text else ():
+            if text and text.startswith(root) and not re.match(r"\w", text[len(root) :]):
+                text, scope = _SUBJECT + text[len(root) :], {**self.namespace, _SUBJECT: value}
+                break
+        return _evaluate(text, scope)
 
-    def spelling(self, step: Step) -> str:
-        """An expression by which a cell can reach the object of a step."""
-        name, expression = self.subject.name, step.expression
-        if expression is None:
-            raise NoFix(f"no expression leads to the {step.type_name} at `{step}`")
-        if expression.startswith((name, f"({name}")) and not self.subject_is_reachable:
-            raise NoFix(f"a cell cannot reach `{name}`: assign it to a variable, and check that")
-        return expression
-
-    def culprit(self, culprit: Culprit) -> Any:
-        return self.value(culprit.path[-1])
-
-    def holder(self, culprit: Culprit) -> Any:
-        return self.value(culprit.path[-2]) if len(culprit.path) > 1 else None
-
-    def place(self, culprit: Culprit) -> str | None:
-        """An assignment target that is the very slot that holds the culprit, where assigning runs no user code."""
-        step, holder = culprit.path[-1], self.holder(culprit)
-        kind = type(holder)
-        if step.kind == "variable":
-            return self.subject.name if self.subject.name.isidentifier() and self.subject_is_reachable else None
-        if step.kind == "global":
-            return step.name if kind is FunctionType and holder.__globals__ is self.namespace else None
-        if step.kind == "item" and any(kind is plain for plain in (dict, list, defaultdict, OrderedDict)):
-            found = f"{self.spelling(culprit.path[-2])}{step.name}"
-        elif step.kind == "attribute" and not is_class(holder):
-            intercepted = type(class_attribute(kind, "__setattr__")) is FunctionType
-            if intercepted or not (step.name in own_attributes(holder) or kind is defaultdict):
+    def spelling(self, problem: Problem, step: Step | None = None) -> str | None:
+        """An expression by which a cell can reach the object of a step, and which gives away no secret."""
+        step = step or problem.path[-1]
+        value = self.value(problem, step)
+        if value is MISSING or not step.expression or _evaluate(step.expression, self.namespace) is not value:
+            return None
+        for node in ast.walk(ast.parse(step.expression, mode="eval")):
+            if isinstance(node, ast.Subscript) and not self._may_show_key(node):
                 return None
-            found = f"{self.spelling(culprit.path[-2])}.{step.name}"
-        else:
-            return None
-        try:
-            return found if eval(found, dict(self.namespace)) is self.culprit(culprit) else None
-        except Exception:  # a key that has no literal
-            return None
+        return step.expression
 
-    def may_show(self, value: object) -> bool:
-        """Whether a value can be written as source. A string that no cell shows may be a password, and cannot."""
-        scalars = literal_parts(value)
-        strings = [
-            part if type(part) is str else repr(part)[2:-1] for part in scalars or () if type(part) in (str, bytes)
-        ]
-        return scalars is not None and all(any(text in s.text for s in self.history.sources) for text in strings)
-
-    @cached_property
-    def postpones_annotations(self) -> bool:
-        return any("from __future__ import annotations" in source.text for source in self.history.sources)
-
-    def _is_output(self, name: str) -> bool:
-        """IPython's own names, such as `Out` and `_3`, unless the user has bound them since."""
-        return self.hidden_names.get(name, MISSING) is self.namespace[name]
-
-    def expression_for(self, wanted: Any) -> str:
-        qualified = class_qualname(wanted) if is_class(wanted) else wanted.__qualname__
-        top = qualified.partition(".")[0]
-        if found := spell(wanted, top, self.namespace.get(top)):
-            return found
-        for name, value in self.namespace.items():
-            if value is wanted and not name.startswith("_"):
-                return name
-        for step in (step for culprit in self.report.culprits for step in reversed(culprit.path) if step.expression):
-            value = self.value(step)
-            if type(value) is wanted:
-                return f"type({self.spelling(step)})"
-            if found := spell(wanted, self.spelling(step), value):
-                return found
-        raise NoFix(f"no name leads to `{qualified}`")
-
-    def function_source(self, function: FunctionType) -> FunctionSource:
-        if (found := self.definitions.of_function(function)) is None:
-            raise NoFix(f"the source of `{function.__qualname__}` is not available")
-        return found
-
-    def class_source(self, cls: type) -> ClassSource | None:
-        """The statement of a class that a cell defined."""
-        return self.definitions.of_class(cls) if is_in_main(cls) else None
-
-    def binding(self, name: str) -> Binding:
-        binding = current_binding(self.history, name)
-        if binding is None or binding.node is None:
-            raise NoFix(f"it is not certain which statement created `{name}`")
-        return binding
-
-    def is_held_elsewhere(self, names: Collection[str], behind: Iterable[object] = ()) -> bool:
-        """Whether anything would keep the old objects if these names were bound anew.
-
-        `behind` holds the functions and classes that decorators have hidden behind the names.
-        """
-        old: list[Any] = [*(self.namespace[name] for name in names), *behind]
-        classes = [value for value in old if is_class(value)]
-        if classes and instances(*classes):
+    def _may_show_key(self, node: ast.Subscript) -> bool:
+        holder = _evaluate(ast.unparse(node.value), self.namespace)
+        if issubclass(type(holder), (list, tuple)):
             return True
-        old += [f for cls in classes for member in own_attributes(cls).values() for f in functions_in(member)]
-        old = [value for value in old if type(value) is not FunctionType or value.__globals__ is self.namespace]
-        roots = [value for name, value in self.namespace.items() if name not in names and not self._is_output(name)]
-        if not self.subject_is_reachable:
-            roots.append(self.subject.value)
-        others = Graph(roots, self.namespace, with_globals=False)
-        return not others.complete or any(value in others for value in old)
+        parts = [part.value for part in ast.walk(node.slice) if isinstance(part, ast.Constant)]
+        texts = [part if type(part) is str else ascii(part).removeprefix("b").strip("'") for part in parts]
+        return all(self.mentions(text) for text in texts)
 
-    @cached_property
-    def subject_is_reachable(self) -> bool:
-        try:
-            return resolve(ast.parse(self.subject.name, mode="eval").body, self.namespace) is self.subject.value
-        except SyntaxError:
-            return False
+    def mentions(self, text: str) -> bool:
+        """Whether some cell shows the text, as a whole word."""
+        word = re.compile(rf"(?<!\w){re.escape(text)}(?!\w)")
+        return any(text in source.text and word.search(source.text) for source in self.history.sources)
+
+    def class_spelling(self, cls: type, instance: str | None) -> str:
+        """How a cell can name a class: as the user would, or else through an instance."""
+        name, module = class_qualname(cls), class_module(cls)
+        for text in (name, f"{module.partition('.')[0]}.{name}", f"{module}.{name}"):
+            if "<" not in text and _evaluate(text, self.namespace) is cls:
+                return text
+        if instance is None:
+            raise NoFix(f"no name leads to the class `{name}`")
+        return f"type({instance})"
+
+    def new_name(self, wish: str, purpose: object) -> str:
+        """A name that nothing else has, or will have when the notebook runs again. A purpose keeps its name."""
+        if (wish, purpose) not in self._names:
+            name, count = wish, 1
+            taken = {*self.namespace, *self._names.values(), *vars(builtins), *keyword.kwlist}
+            while name in taken or self.mentions(name):
+                count += 1
+                name = f"{wish}_{count}"
+            self._names[wish, purpose] = name
+        return self._names[wish, purpose]
+
+
+def attributes_read(function: FunctionType) -> set[str]:
+    return {
+        step.argval
+        for code in nested_code(function.__code__)
+        for step in dis.get_instructions(code)
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+    }
+
+
+def _roots(subject: Subject) -> Iterator[tuple[str, object]]:
+    """How the subject and the parts of a call are spelled in expressions. Evaluating those could run anything."""
+    yield from (
+        (text, subject.value) for text in (subject.name, f"({subject.name})") if type(subject.value) is not Call
+    )
+    if type(call := subject.value) is Call:
+        yield from [(subject.name, call)] * subject.name.isidentifier()
+        match _parse(subject.name):
+            case ast.Call(function, arguments, keywords) if len(arguments) == len(call.args):
+                parts = [*zip([function, *arguments], [call.function, *call.args], strict=True)]
+                parts += [(given.value, call.kwargs[given.arg]) for given in keywords if given.arg in call.kwargs]
+                for node, value in sorted(parts, key=lambda part: -len(ast.unparse(part[0]))):
+                    yield from ((text, value) for text in (ast.unparse(node), f"({ast.unparse(node)})"))
+
+
+def _parse(text: str | None) -> ast.expr | None:
+    try:
+        return ast.parse(text or "", mode="eval").body
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _evaluate(text: str | None, scope: Any) -> Any:
+    """The value of an expression that a check has written. It calls none of the user's functions."""
+    if (node := _parse(text)) is None:
+        return MISSING
+    if isinstance(node, ast.Name):
+        return resolve(node, scope)  # which does not set off a lazy import
+    for call in (part for part in ast.walk(node) if isinstance(part, ast.Call)):
+        is_accessor = isinstance(call.func, ast.Attribute) and call.func.attr != "Call"
+        if not (is_accessor or ast.unparse(call.func) in _HARMLESS_CALLS):
+            return MISSING
+    if not isinstance(chain(node)[0], ast.Name):
+        return MISSING
+    try:
+        return eval(str(text), dict(scope))
+    except Exception:
+        return MISSING

@@ -1,6 +1,10 @@
 """IPython's kernel, and what draws on a notebook."""
 
+from dataclasses import replace
+
 from pickle_magic._libraries.base import TypeAdvice
+from pickle_magic._libraries.live_state import StaysHere
+from pickle_magic._libraries.stdlib.files import STANDARD_STREAM
 
 ENTRIES = [
     TypeAdvice(
@@ -26,5 +30,12 @@ ENTRIES = [
         "a progress bar or widget",
         "a progress bar or widget draws on this notebook, which a worker cannot reach",
         instead="take {it} out of what is sent, and update it here as the results come back",
+    ),
+    replace(STANDARD_STREAM, types="ipykernel.iostream.OutStream"),
+    StaysHere(
+        "IPython.core.interactiveshell.InteractiveShell ipykernel.kernelbase.Kernel", "exists only in this process"
+    ),
+    StaysHere(
+        "tqdm.* rich.progress.Progress ipywidgets.*Widget", "draws on this notebook, which a worker cannot reach"
     ),
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pickle_magic._render import build_view, style
+from pickle_magic._render import build_view, buttons, style
 from pickle_magic._render.markup import Markup, details, join, page, sentence, summary, tag
 from pickle_magic._render.view import Diagnostic, Excerpt, FixView, TreeRow, View, WarningView
 from pickle_magic._report import Report
@@ -10,17 +10,7 @@ from pickle_magic._report import Report
 OPEN_DIAGNOSTICS = 3  # the rest start folded
 
 BADGES = {"ok": "✓ ok", "warning": "! warning", "error": "✕ error", "unknown": "? unknown"}
-
-# The script is constant and reads the cell from the page, so no text of the user's is ever part of it.
-_CELL = "const code=this.closest('.pm-fix').querySelector('.pm-cell').textContent;"
-_COPY = (
-    "(navigator.clipboard?navigator.clipboard.writeText(code):Promise.reject()).then("
-    "()=>this.textContent='Copied',()=>{const cell=this.closest('.pm-fix').querySelector('.pm-cell');"
-    "cell.parentNode.open=true;getSelection().selectAllChildren(cell);this.textContent='Selected'})"
-)
-_INSERT = (
-    "if(this.dispatchEvent(new CustomEvent('pickle-magic:insert-cell',{bubbles:true,cancelable:true,detail:{code}})))"
-)
+GRADES = {"safe": "safe fix", "review": "fix to review"}
 
 
 def render(report: Report) -> str:
@@ -39,7 +29,7 @@ def card(view: View, *, opened: bool = True) -> Markup:
         *(_diagnostic(diagnostic, index, several) for index, diagnostic in enumerate(view["diagnostics"])),
         *map(_warning, view["warnings"]),
         _remarks(view),
-        _fix(view["fix"]) if view["fix"] else "",
+        _fix(view["fix"], view["name"]) if view["fix"] else "",
     )
     if not body:
         return tag("div", f"{style.CARD};{style.HEAD}", *head)
@@ -166,19 +156,21 @@ def _remarks(view: View) -> Markup:
     return tag("div", f"{style.SECTION};padding:4px 12px", fields) if fields else Markup()
 
 
-def _fix(fix: FixView) -> Markup:
+def _fix(fix: FixView, name: str) -> Markup:
     cell = tag("div", f"{style.BLOCK};padding:6px 10px", fix["code"], class_="pm-cell")
+    colour = style.LEVELS["ok" if fix["safety"] == "safe" else "warning"]
     return tag(
         "div",
         style.SECTION,
-        _button("Copy", _CELL + _COPY),
-        _button("Insert cell", _CELL + _INSERT + _COPY),
-        tag("span", f"{style.ink(style.GREEN)};font-weight:600;margin-right:8px", "fix"),
+        tag("span", style.badge(colour), GRADES[fix["safety"]]),
+        " ",
         sentence(fix["summary"]),
+        *(_field("assumes", sentence(assumption)) for assumption in fix["assumptions"]),
+        buttons.for_fix(fix, name),
         tag("div", f"{style.BLOCK};margin-top:8px", *map(_diff_line, fix["diff"])),
         _field("verified", sentence(fix["verified"])),
         *(_field("note", sentence(note)) for note in fix["notes"]),
-        details("", summary(style.MUTED, "the fix as one cell"), cell, opened=False),
+        details("", summary(style.MUTED, "the fix as one cell, for this kernel"), cell, opened=False),
         class_="pm-fix",
     )
 
@@ -187,7 +179,3 @@ def _diff_line(line: str) -> Markup:
     colour = {"+": style.GREEN, "-": style.RED}.get(line[:1])
     sign = tag("span", f"{style.GUTTER};width:14px;min-width:14px", line[:1] or " ", class_="pm-gutter")
     return tag("div", f"display:flex;{style.tint(colour) if colour else ''}", sign, tag("span", "", line[1:]))
-
-
-def _button(label: str, script: str) -> Markup:
-    return tag("button", "display:none", label, class_="pm-button", type="button", onclick=script)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 from unicodedata import combining, east_asian_width
 
 from pickle_magic._render import build_view
-from pickle_magic._render.view import Diagnostic, Excerpt, FixView, View, WarningView
+from pickle_magic._render.view import Diagnostic, EditView, Excerpt, FixView, View, WarningView
 from pickle_magic._report import Report
 
 
@@ -73,11 +74,34 @@ def _remarks(view: View) -> Iterator[str]:
 
 
 def _fix(fix: FixView) -> Iterator[str]:
-    yield f"fix: {fix['summary']}"
-    for line in fix["diff"]:
-        yield f"  {line[:1]} {line[1:]}".rstrip()
+    yield f"fix[{fix['safety']}]: {fix['summary']}"
+    for assumption in fix["assumptions"]:
+        yield f"  = assumes: {assumption}"
     yield f"  = verified: {fix['verified']}"
     for note in fix["notes"]:
         yield f"  = note: {note}"
+    for edit in fix["edits"]:
+        yield from _lasting(edit, fix["code"])
+    if not fix["edits"]:
+        yield "  = to keep it: leave the cell in the notebook, above the one that sends"
     yield "\nthe fix as one cell:\n"
     yield fix["code"].rstrip()
+
+
+def _lasting(edit: EditView, code: str) -> Iterator[str]:
+    """Where the edit goes. Only the lines that the cell of the fix does not show are spelled out."""
+    old, new = edit["before"].split("\n"), edit["after"].split("\n")
+    shown = {line.strip() for line in code.split("\n")}
+    for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        lines = [line for line in new[new_start:new_end] if line.strip() and not line.startswith("import ")]
+        if tag == "equal" or not lines:
+            continue
+        place = f"after line {start} of" if start else "at the top of"
+        if all(line.strip() in shown for line in lines):
+            action = f"add it {place}" if start == end else f"make the same change in line {start + 1} of"
+            yield f"  = to keep it: {action} {edit['origin']}"
+        else:
+            replaced = f"line {start + 1}" if end == start + 1 else f"lines {start + 1} to {end}"
+            action = f"add this {place}" if start == end else f"write this for {replaced} of"
+            yield f"  = to keep it: {action} {edit['origin']}"
+            yield from (f"      {line}" for line in lines)

@@ -13,6 +13,8 @@ from pickle_magic._inspect.peek import own_attributes
 from pickle_magic._source.history import History
 from pickle_magic._source.parsed import Located, Named, Source
 
+Order = tuple[int, int]  # of the cell in the history, and of the statement in the cell
+
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda, ast.comprehension)
 _BINDS_UNSEEN = re.compile(r"import\s+\*|run_line_magic\('(run|store)'|\bexec\(|\bglobals\(\)")
 _RUNS_NO_PYTHON = frozenset({"checkpickle", "writefile", "pinfo", "pinfo2", "timeit", "pip", "bash", "sh", "markdown"})
@@ -24,7 +26,7 @@ class Statement:
 
     source: Source
     node: ast.stmt
-    order: tuple[int, int]
+    order: Order
 
     @property
     def finished(self) -> bool:
@@ -49,9 +51,10 @@ class Binding:
 def statements(history: History, mentioning: str = "", *, newest_first: bool = False) -> Iterator[Statement]:
     """The statements that ran. Cells that cannot concern `mentioning` are not even parsed."""
     step = -1 if newest_first else 1
+    mention = re.compile(rf"\b{mentioning}\b" if mentioning.isidentifier() else "")
     for index in range(len(history.sources))[::step]:
         source = history.sources[index]
-        if mentioning in source.text or _may_hide_names(source.text):
+        if (mentioning in source.text and mention.search(source.text)) or _may_hide_names(source.text):
             for position, node in list(enumerate(source.syntax.tree.body))[::step]:
                 if not source.reached or node.lineno <= source.reached:
                     yield _untimed(Statement(source, node, (index, position)))
@@ -77,11 +80,11 @@ def bindings(history: History, name: str) -> list[Binding]:
     return [binding for statement in statements(history, name) for binding in _made_by(statement, name)]
 
 
-def current_binding(history: History, name: str) -> Binding | None:
-    """The binding that gave the name its present value, if that is beyond doubt."""
+def current_binding(history: History, name: str, before: Order | None = None) -> Binding | None:
+    """The binding that gave the name its present value, or the one that it had `before`, if that is beyond doubt."""
     candidates: list[Binding] = []
     for statement in statements(history, name, newest_first=True):
-        found = _made_by(statement, name)[::-1]
+        found = _made_by(statement, name)[::-1] if before is None or statement.order < before else []
         certain = next((index for index, binding in enumerate(found) if binding.certain), None)
         candidates += found if certain is None else found[: certain + 1]
         if certain is not None:

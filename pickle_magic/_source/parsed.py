@@ -80,7 +80,7 @@ class Source:
     typed: str | None = None  # a cell as it was typed, before IPython turned it into Python
     reached: int | None = None  # the line at which it raised or is now running; 0 if it raised, who knows where
 
-    @property
+    @cached_property
     def syntax(self) -> Syntax:
         return parse(self.text)
 
@@ -92,13 +92,14 @@ class Source:
         end = syntax.column(number, node.end_col_offset or 0) if node.end_lineno == number else len(line.rstrip())
         if isinstance(node, Named) and (name := re.compile(r"(?:async\s+)?\w+\s+([^\s(:\[]+)").match(line, start)):
             start, end = name.span(1)
-        if (shown := self._as_typed(number)) is None:
+        if (shown := self.as_typed(number)) is None:
             return None
         number, typed = shown
         shift = len(typed) - len(line.rstrip())
         return Span(self.origin, number, start + shift, end + shift, typed, syntax.scope(node), self.cell)
 
-    def _as_typed(self, wanted: int) -> tuple[int, str] | None:
+    def as_typed(self, wanted: int) -> tuple[int, str] | None:
+        """The number and the text of a line as the user typed it; None for a line that IPython generated."""
         lines = [line.rstrip() for line in self.syntax.lines[:wanted]]
         if self.typed is None:
             return wanted, lines[-1]

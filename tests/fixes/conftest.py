@@ -1,14 +1,25 @@
 import contextlib
+import copyreg
 import pickle
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.reduction import ForkingPickler
 
 import cloudpickle
 import pytest
 
 from pickle_magic._isolation.snapshot import process as snapshot
+from support.repairs import WorkerError, forget_repairs
+
+DUMPS = {"cloudpickle": cloudpickle.dumps, "pickle": pickle.dumps, "multiprocessing": ForkingPickler.dumps}
+WORKER = """
+import pickle, sys
+sys.modules["pickle_magic"] = None
+obj = pickle.load(sys.stdin.buffer)
+pickle.dump(({}), sys.stdout.buffer)
+"""
 
 
 class Workshop:
@@ -27,17 +38,16 @@ class Workshop:
     def ask(self, name, target="cloudpickle", **options):
         """The report, after making sure that asking changed no variable and no file."""
         namespace = self.notebook.shell.user_ns
-        variables, files = {key: id(value) for key, value in namespace.items()}, self.files()
+        before = {key: id(value) for key, value in namespace.items()}, self.files(), dict(copyreg.dispatch_table)
         report = self.notebook.check(name, target=target, fix=True, **options)
         assert report.status in ("dump", "load"), report.reason
-        assert ({key: id(value) for key, value in namespace.items()}, self.files()) == (variables, files)
+        assert ({key: id(value) for key, value in namespace.items()}, self.files(), copyreg.dispatch_table) == before
         return report
 
     def repair(self, name, target="cloudpickle", **options):
         report = self.ask(name, target, **options)
         assert report.fix, report.no_fix_reason
-        kept = [line[1:] for line in report.fix.diff.splitlines() if not line.startswith("-")]
-        assert kept == report.fix.code.splitlines()
+        assert bool(report.fix.assumptions) == (report.fix.safety == "review")
         self.notebook.shell.run_cell(report.fix.code, store_history=True).raise_error()
         return report.fix
 
@@ -47,16 +57,32 @@ class Workshop:
         return report.no_fix_reason
 
     def on_worker(self, name, expression, target="cloudpickle"):
-        """What an expression in `obj`, the copy, gives in a new process. As in a pool, another thread pickles it."""
-        dumps = cloudpickle.dumps if target == "cloudpickle" else pickle.dumps
+        """What an expression in `obj`, the copy, gives in a new process that cannot import pickle_magic.
+
+        As in a pool, another thread pickles it.
+        """
         with ThreadPoolExecutor(1) as feeder:
-            payload = feeder.submit(dumps, self.notebook[name]).result()
-        program = (
-            f"import pickle, sys; obj = pickle.load(sys.stdin.buffer); pickle.dump(({expression}), sys.stdout.buffer)"
-        )
-        done = subprocess.run([sys.executable, "-c", program], input=payload, capture_output=True)
-        assert done.returncode == 0, done.stderr.decode()
+            payload = feeder.submit(DUMPS[target], self.notebook[name]).result()
+        done = subprocess.run([sys.executable, "-c", WORKER.format(expression)], input=payload, capture_output=True)
+        if done.returncode:
+            raise WorkerError(done.stderr.decode())
         return pickle.loads(done.stdout)
+
+    def run_all_with(self, fix):
+        """Apply the lasting edits, forget everything, and run all the cells that came before the fix."""
+        shell = self.notebook.shell
+        cells = dict(enumerate(shell.history_manager.input_hist_raw))
+        cells = {count: cell for count, cell in cells.items() if cell.strip() != fix.code.strip()}
+        assert fix.edits
+        for edit in fix.edits:
+            assert cells[edit.cell] == edit.before
+            cells[edit.cell] = edit.after
+        forget_repairs()
+        shell.reset(new_session=True)
+        for cell in cells.values():
+            if cell:
+                shell.run_cell(cell, store_history=True).raise_error()
+        return self
 
 
 @pytest.fixture
@@ -64,10 +90,8 @@ def workshop(notebook, tmp_path):
     """Its folder holds `stock.db`, with a table `shelf` of 3 nails and 5 screws."""
     with contextlib.closing(sqlite3.connect(tmp_path / "stock.db")) as database:
         database.executescript("create table shelf(item, n); insert into shelf values ('nail', 3), ('screw', 5)")
-    reducers = dict(pickle.dispatch_table)
     yield Workshop(notebook, tmp_path).run("import sqlite3, threading")
-    pickle.dispatch_table.clear()
-    pickle.dispatch_table.update(reducers)
+    forget_repairs()
 
 
 @pytest.fixture

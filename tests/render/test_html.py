@@ -73,8 +73,10 @@ def test_nothing_essential_needs_a_script_or_a_stylesheet():
     page = Page(movies(fix=FIX, warnings=(LARGE,))._repr_html_())
     assert not page.all("script")
     assert not any("var(" in attributes.get("style", "") for _, attributes in page.tags)
-    assert [button["style"] for button in page.all("button")] == ["display:none"] * 2
+    assert [button["style"] for button in page.all("button")] == ["display:none"] * 4
     assert FIX.code in page.text
+    assert "fix to review" in page.text
+    assert "has not been changed since In[2]" in page.text
 
 
 def test_the_parts_come_in_the_order_of_the_text_form():

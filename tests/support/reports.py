@@ -2,6 +2,7 @@
 
 from pickle_magic import Culprit, Fix, Hazard, Report, Span, Status, Step
 from pickle_magic._advice import advise
+from pickle_magic._report import Edit
 
 LOCK_ERROR = "TypeError: cannot pickle '_thread.lock' object"
 
@@ -60,6 +61,13 @@ FIX = Fix(
     verified="`MovieModel` serializes, and loads in a new process",
     untried=("calling `load_movies`",),
     effects=("each instance builds its own dataset",),
+    assumptions=("`titles` has not been changed since In[2]",),
+    edits=(
+        Edit(
+            "In[2]", 2, "titles = []\nmovies = make(titles)", "titles = []\nmovies = rebuildable(lambda: make(titles))"
+        ),
+        Edit("In[3]", 3, "x = 1", "x = 1\ndef load_movies():\n    return make(titles)"),
+    ),
 )
 LARGE = Hazard(
     "large-payload",

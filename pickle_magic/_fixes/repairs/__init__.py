@@ -1,45 +1,36 @@
-"""One repair for each kind of fault. A repair adds to the plan, or raises NoFix."""
+"""The repairs, most exact first. Each yields what it proposes for a culprit, or raises NoFix with what it saw."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
-from pickle_magic._fixes import handles
-from pickle_magic._fixes.plan import Plan
-from pickle_magic._fixes.refusal import NoFix
-from pickle_magic._fixes.repairs import attributes, captured, loading, local, naming, stale, values
-from pickle_magic._report import Culprit, Fault
+from pickle_magic._fixes.repair import Repair
+from pickle_magic._fixes.repairs import code, forgotten, imports, rebuild, state, unneeded
+from pickle_magic._fixes.scene import Problem
+from pickle_magic._fixes.trial import Trial
 
-_BY_FAULT: dict[Fault, Callable[[Plan, Culprit], None]] = {
-    "unnamed": local.name_function,
-    "stale": stale.repair,
-    "missing-in-main": naming.move_to_module,
-    "missing-module": naming.send_by_value,
-    "constructor-arguments": loading.skip_constructor,
-    "items-before-state": loading.skip_constructor,
-    "getattr": loading.guard_getattr,
-}
+Proposer = Callable[[Problem, Trial], Iterable[Repair]]
+
+OF_NAMES = frozenset({"unnamed", "stale", "missing-in-main", "missing-module", "missing-name"})
+_OF_LOADING = frozenset({"constructor-arguments", "getattr", "items-before-state", "hash-in-cycle", "load-raised"})
 
 
-def repair(plan: Plan, culprit: Culprit) -> None:
-    if handles.is_handle(plan.scene.culprit(culprit)):  # some dump well, and only fail to load
-        _repair_handle(plan, culprit)
-    elif by_fault := _BY_FAULT.get(culprit.fault):
-        by_fault(plan, culprit)
-    elif culprit.fault not in ("refused", "hook-raised"):
-        raise NoFix(f"no repair is known for `{culprit.expression}`, short of changing its class")
-    elif not values.repair(plan, culprit):
-        _repair_handle(plan, culprit)
-
-
-def _repair_handle(plan: Plan, culprit: Culprit) -> None:
-    if culprit.path[-1].kind in ("global", "submodule"):
-        captured.repair(plan, culprit)
-    elif culprit.path[-1].kind == "default":
-        captured.repair_default(plan, culprit)
-    else:
-        try:
-            attributes.repair(plan, culprit)
-        except NoFix:
-            if not captured.rebuild_owner(plan, culprit):
-                raise
+def for_problem(problem: Problem) -> Sequence[Proposer]:
+    fault = problem.culprit.fault
+    if fault == "too-deep":
+        return ()
+    if fault in OF_NAMES:
+        return state.by_entry, code.by_value, imports.import_inside, state.replace_inside, rebuild.build_again
+    if fault in _OF_LOADING:
+        return imports.import_inside, state.by_entry, state.by_attributes, rebuild.build_again
+    return (
+        forgotten.write_self,
+        imports.import_inside,
+        state.by_entry,
+        state.replace_inside,
+        code.by_value_inside,
+        rebuild.build_again,
+        unneeded.drop_caches,
+        state.by_attributes,
+        unneeded.leave_out,
+    )

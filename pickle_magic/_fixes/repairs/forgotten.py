@@ -3,41 +3,53 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from types import FunctionType
 from typing import Any, Literal
 
-from pickle_magic._fixes import rewrite
-from pickle_magic._fixes.graph import is_in_main
-from pickle_magic._fixes.names import called_name
-from pickle_magic._fixes.plan import Plan
-from pickle_magic._fixes.refusal import NoFix
-from pickle_magic._fixes.scene import Scene
+from pickle_magic._fixes import redefine
+from pickle_magic._fixes.repair import NoFix, Repair
+from pickle_magic._fixes.scene import Problem, Scene
+from pickle_magic._fixes.trial import Trial
 from pickle_magic._inspect.peek import functions_in
-from pickle_magic._inspect.static import class_dict, class_module, global_names, mro
+from pickle_magic._inspect.static import class_dict, class_module, global_names, is_class, mro
+from pickle_magic._sending.reach import is_notebooks
+from pickle_magic._source import rewrite
 from pickle_magic._source.bindings import current_binding
 from pickle_magic._source.definitions import Assignment, FunctionSource, assigned_value
 
 _SET_UP = frozenset({"__init__", "__post_init__", "setup"})
 
 
-def use_own_attribute(plan: Plan, function: FunctionType, name: str) -> bool:
-    """Write the `self.` that a method forgot. False if it does mean the global."""
-    scene, method = plan.scene, function.__qualname__
-    written = scene.function_source(function)
-    meant, own = _meant(scene, function, written, name), f"{written.receiver}.{name}"
-    if meant == "global":
-        return False
-    if meant == "either":
-        raise NoFix(f"`{method}` may mean the global `{name}` or `{own}`, which give different results")
-    plan.edit(function, [rewrite.replacing(written.source, use, own) for use in written.uses(name)])
-    plan.say(f"write `{own}` in `{method}`", f"`{method}` now uses its own `{name}`, not the global one")
-    blamed = {culprit.path[-1].name for culprit in scene.report.culprits}
-    plan.effects += [
-        f"`{method}` still uses the global `{other}`, which ships; it may mean `{written.receiver}.{other}` too"
-        for other in global_names(function)
-        if other not in blamed and _meant(scene, function, written, other) != "global"
-    ]
-    return True
+def write_self(problem: Problem, trial: Trial) -> Iterator[Repair]:
+    scene, name = trial.scene, problem.path[-1].name
+    if problem.path[-1].kind != "global":
+        return
+    blamed = {culprit.path[-1].name for _, report in scene.failing for culprit in report.culprits}
+    rewrites, assumptions, effects = [], [], []
+    for function in scene.functions:
+        is_user = function.__globals__ is scene.namespace and name in global_names(function)
+        written = scene.definitions.of_function(function) if is_user else None
+        if written is None or _meant(scene, function, written, name) != "attribute":
+            continue
+        method, own = function.__qualname__, f"{written.receiver}.{name}"
+        if not redefine.is_possible(scene, written):
+            raise NoFix(f"`{method}` seems to mean `{own}`: write that, and run its cell and those after it again")
+        rewrites += [(written, rewrite.replacing(written.source, use, own)) for use in written.uses(name)]
+        assumptions.append(f"`{method}` means its own `{own}`, and not the global `{name}` that it uses now")
+        effects += [
+            f"`{method}` still uses the global `{other}`, which ships; it may mean `{written.receiver}.{other}` too"
+            for other in global_names(function)
+            if other not in blamed and _meant(scene, function, written, other) != "global"
+        ]
+    if rewrites:
+        yield Repair(
+            f"write `{rewrites[0][1].text}` in `{rewrites[0][0].function.__qualname__}`",
+            rewrites=tuple(rewrites),
+            assumptions=tuple(assumptions),
+            effects=tuple(effects),
+            changes_results=True,
+        )
 
 
 def _meant(
@@ -69,9 +81,9 @@ def _meant(
 
 def _classes(scene: Scene, method: FunctionType) -> list[type]:
     """The classes whose instances the method can be called on, and their bases."""
-    classes = [cls for cls in scene.shipped.classes() if is_in_main(cls)]
+    classes = [cls for cls in scene.shipped if is_class(cls) and is_notebooks(cls)]
     owners = [cls for cls in classes if any(method in functions_in(member) for member in class_dict(cls).values())]
-    return [base for cls in owners for base in mro(cls) if is_in_main(base)]
+    return [base for cls in owners for base in mro(cls) if is_notebooks(base)]
 
 
 def _is_a_label(value: ast.expr | None) -> bool:
@@ -97,8 +109,13 @@ def _replaces_the_global(scene: Scene, assignment: Assignment, name: str) -> boo
     other = assigned_value(binding.statement.source, binding.node) if binding and binding.node else None
     if own is None or other is None or type(own) is not type(other):
         return False
-    if isinstance(own, ast.Call) and isinstance(other, ast.Call) and called_name(own) != called_name(other):
+    if isinstance(own, ast.Call) and isinstance(other, ast.Call) and _called(own) != _called(other):
         return False
     code = assignment.method.code
     local = (*code.co_varnames, *code.co_cellvars)
     return ast.dump(own) == ast.dump(other) or any(isinstance(n, ast.Name) and n.id in local for n in ast.walk(own))
+
+
+def _called(call: ast.Call) -> str:
+    """`connect` for both `connect(...)` and `sqlite3.connect(...)`."""
+    return ast.unparse(call.func).rpartition(".")[2]

@@ -1,0 +1,161 @@
+"""What the judge has the guarded load process do."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import importlib
+import io
+import os
+import pickle
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pickle_magic._fixes.judge import facts
+from pickle_magic._inspect.static import describe_error
+from pickle_magic._isolation.guard.audit import Guard
+from pickle_magic._portable.copies import Recipe, load_code
+
+# Native code is stopped without a word to the guard, so only its own error tells what it was after.
+_OF_THE_NETWORK = re.compile(r"connect|socket|host|server|network|unavailable|resol[vu]", re.IGNORECASE)
+_kept: list[object] = []  # so that no finalizer runs
+
+
+@dataclass(frozen=True)
+class Errand:
+    work: Callable[..., Iterable[object]]
+    arguments: tuple[object, ...]
+    answers: str
+
+    def run(self, guard: Guard) -> None:
+        with open(self.answers, "wb", buffering=0) as file:
+            for answer in self.work(guard, *self.arguments):
+                file.write(pickle.dumps(answer))
+        guard.take_refused()
+
+
+def read_answers(path: Path) -> list[Any]:
+    answers = []
+    with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
+        while True:
+            answers.append(pickle.load(file))
+    return answers
+
+
+def run_source(guard: Guard, source: str) -> Iterator[str]:
+    """Yields the error, or an empty text; nothing if the guard was in the way."""
+    try:
+        exec(source, {})
+    except Exception as error:
+        if not guard.refusal(error):
+            yield f"on a worker, `{source.splitlines()[0]}` raises {describe_error(error)}"
+    else:
+        yield ""
+
+
+def module_settings(guard: Guard, names: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    for name in names:
+        with contextlib.suppress(Exception):
+            yield name, facts.plain_settings(importlib.import_module(name))
+
+
+@dataclass(frozen=True)
+class Built:
+    """How one build went."""
+
+    parts: tuple[facts.Facts, ...] = ()
+    error: str = ""
+    harm: str = ""  # what it would have done to the user's files
+    needs: str = ""  # what the guard withheld: "a connection" or "a new process"
+
+
+def build_twice(guard: Guard, payload: bytes, is_active: bool) -> Iterator[Built | tuple[int, int, facts.Facts]]:
+    """Yields two `Built`, and then what each probe gives, with the numbers of the build and of the part."""
+    builds = []
+    for _ in range(2):
+        recipe, written = Recipe(payload), _last_changes(guard)
+        _kept.append(recipe)
+        guard.take_refused()
+        try:
+            parts = recipe.parts()
+        except (Exception, SystemExit) as error:
+            _kept.append(error)
+            yield _judged(guard, written, error)
+            return
+        built = _judged(guard, written, None)
+        yield Built(tuple(facts.describe(part, is_active, guard) for part in parts), "", built.harm, built.needs)
+        builds.append(parts)
+    for index in range(len(builds[0]) if is_active else 0):
+        probes = [facts.probe(parts[index], guard) for parts in builds]
+        for pair in zip(*probes, strict=False):
+            yield from ((number, index, found) for number, found in enumerate(pair))
+
+
+def _last_changes(guard: Guard) -> dict[str, object]:
+    return {real: os.stat(copy).st_mtime_ns for real, copy in guard.written().items() if os.path.isfile(copy)}
+
+
+def _judged(guard: Guard, written_before: dict[str, object], error: BaseException | None) -> Built:
+    refused = guard.take_refused()
+    harms = [refusal.what for refusal in refused if refusal.kind in ("write", "other")]
+    for real, changed in _last_changes(guard).items():
+        if written_before.get(real) != changed and _changes_data(real, guard.written()[real]):
+            harms.append(f"a write to {os.path.basename(real)}")
+    kinds = {refusal.kind for refusal in refused}
+    needs = "a connection" if "network" in kinds else "a new process" if "process" in kinds else ""
+    text = describe_error(error) if error else ""
+    if error and not needs and _OF_THE_NETWORK.search(text):
+        needs = "a connection"
+    elif error and not needs and guard.refusal(error):
+        harms.append(f"a write ({text})")
+    return Built((), "" if needs else text, next(iter(harms), ""), needs)
+
+
+def _changes_data(real: str, copy: str) -> bool:
+    """Whether the copy that took a file's place differs from it. A library's own cache does not count."""
+    if any(
+        part.startswith(".") or "cache" in part.lower() for part in Path(os.path.relpath(real)).parts if part != ".."
+    ):
+        return False
+    try:
+        # Not `open`, which the guard would lead to the copy.
+        with io.FileIO(real) as original, io.FileIO(copy) as changed:
+            return hashlib.file_digest(original, "sha256").digest() != hashlib.file_digest(changed, "sha256").digest()
+    except FileNotFoundError:
+        return True
+
+
+@dataclass(frozen=True)
+class Result:
+    """How one call went."""
+
+    value: facts.Facts | None = None
+    files: tuple[tuple[str, str], ...] = ()  # the paths that it wrote, each with a digest of its content
+    error: str = ""
+    is_refused: bool = False
+
+
+def call(guard: Guard, function: Any, arguments: Any, keywords: Any) -> Result:
+    guard.take_refused()
+    try:
+        _kept.append(value := function(*arguments, **keywords))
+    except (Exception, SystemExit) as error:
+        text = describe_error(error)
+        return Result(error=text, is_refused=bool(guard.refusal(error) or _OF_THE_NETWORK.search(text)))
+    if guard.refusal():
+        return Result(is_refused=True)
+    files = {
+        real: facts.digest(Path(copy).read_bytes()) for real, copy in guard.written().items() if os.path.isfile(copy)
+    }
+    return Result(facts.describe(value, True, guard), tuple(files.items()))
+
+
+def call_copy(guard: Guard, payload: bytes) -> Iterator[Result]:
+    def load_and_call() -> object:
+        function, arguments, keywords = load_code(payload)
+        return function(*arguments, **keywords)
+
+    yield call(guard, load_and_call, (), {})

@@ -1,0 +1,142 @@
+"""Repairs for code that goes by a name which the worker does not have: send the code itself."""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from types import FunctionType
+
+from pickle_magic._fixes import lasting
+from pickle_magic._fixes.repair import NoFix, Repair
+from pickle_magic._fixes.scene import Problem, Scene
+from pickle_magic._fixes.trial import Trial
+from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.peek import module_name, resolve
+from pickle_magic._inspect.static import MISSING, class_name, home_module, instance_dict, is_class, is_module
+from pickle_magic._portable.by_value import looks_names_up
+from pickle_magic._sending.definitions import lacks_a_name
+from pickle_magic._sending.live import takes_a_reducer
+from pickle_magic._sending.reach import is_notebooks, within
+from pickle_magic._source.parsed import read_file
+
+
+def by_value(problem: Problem, trial: Trial) -> Iterator[Repair]:
+    scene = trial.scene
+    value = scene.value(problem)
+    if problem.culprit.fault == "missing-module":
+        name = module_name(value) if is_module(value) else home_module(value)
+        if not is_user_module(name) or name not in sys.modules:
+            raise NoFix(f"workers cannot import `{name}`, and only a module of your own can travel with the code")
+        yield send_module(scene, name)
+    elif scene.spec.sends_code_by_name and scene.spec.has_workers:
+        yield _for_pools(scene)
+        yield from _embedded(problem, scene)
+    elif problem.culprit.fault != "missing-name":
+        yield from _embedded(problem, scene)
+
+
+def by_value_inside(problem: Problem, trial: Trial) -> Iterator[Repair]:
+    """A code object or a cell fails only where code goes by name."""
+    if problem.culprit.type_name in ("code", "cell", "property", "classmethod", "staticmethod"):
+        yield from by_value(problem, trial)
+
+
+def _looked_up(scene: Scene) -> tuple[str, ...]:
+    return tuple(
+        f"`{function.__qualname__}` reaches no variable through `eval` or `globals` that it does not spell out"
+        for function in scene.functions
+        if is_notebooks(function) and looks_names_up(function)
+    )
+
+
+def _for_pools(scene: Scene) -> Repair:
+    line = "pickle_magic.send_by_value()"
+    insertion = lasting.at_the_start(scene, line)
+    return Repair(
+        "send the notebook's functions and classes themselves, and not only their names",
+        line,
+        lasting=(insertion,) if insertion else (),
+        assumptions=_looked_up(scene),
+        effects=("from now on, each task of any pool takes along the code and the variables that it uses",),
+    )
+
+
+def _embedded(problem: Problem, scene: Scene) -> Iterator[Repair]:
+    value = scene.value(problem)
+    spellings = [text for text in (scene.spelling(problem, step) for step in problem.path) if text]
+    if value is not MISSING and not is_class(value) and lacks_a_name(type(value)):
+        value = type(value)
+    if is_class(value):  # an array or a frame may hide its instances
+        spellings.append(scene.class_spelling(value, spellings[-1] if spellings else None))
+    for spelling in dict.fromkeys(spellings[:1] + spellings[-1:]):
+        root = resolve(ast.parse(spelling, mode="eval").body, scene.namespace)
+        is_assignable = root is not MISSING and not is_class(root)
+        call = f"pickle_magic.embed_code({spelling})"
+        yield Repair(
+            f"store the code of the notebook's functions and classes with `{spelling}`",
+            f"{spelling} = {call}" if is_assignable or spelling.isidentifier() else f"{call};",
+            assumptions=(*_looked_up(scene), *_copied_twice(scene, root)),
+            effects=(
+                "what loads it needs cloudpickle and the same version of Python, as after `cloudpickle.dump`",
+                "the stored code keeps the variables that it uses as they are when it is pickled",
+            ),
+        )
+
+
+def _copied_twice(scene: Scene, root: object) -> Iterator[str]:
+    """Stored code has its own copy of what it uses, so what the object holds too is no longer one and the same."""
+    held = {id(part): part for part in within([root], lambda part: type(part) is not FunctionType)}
+    code = [part for part in held.values() if lacks_a_name(part)]
+    for part in within(code, with_code=True):
+        is_mutable = type(part) in (dict, list, set) or (takes_a_reducer(part) and instance_dict(part))
+        if id(part) in held and is_mutable and not is_module(part):
+            yield f"nothing relies on the stored code and the object sharing one `{class_name(type(part))}`"
+            return
+
+
+def send_module(scene: Scene, name: str, changed: str = "") -> Repair:
+    """One of the user's modules travels with the code. `changed` is a variable in it that a cell has set."""
+    top = name.partition(".")[0]
+    pickler = scene.spec.cloudpickle or "cloudpickle"
+    variables = [key for key, value in scene.namespace.items() if value is sys.modules[top] and key[0] != "_"]
+    if not variables and top in scene.namespace:
+        raise NoFix(f"the name `{top}` is taken, so a cell cannot name that module")
+    line = f"{pickler}.register_pickle_by_value({variables[0] if variables else top})"
+    registry = __import__(pickler, fromlist=["_"])
+    was_registered = top in registry.list_registry_pickle_by_value()
+    repair = Repair(
+        f"send the code of `{top}` along",
+        line,
+        imports=(pickler, *[top] * (not variables)),
+        effects=(f"whatever is used from `{top}` now travels with every task",),
+        undo=None if was_registered else partial(registry.unregister_pickle_by_value, sys.modules[top]),
+    )
+    if changed:
+        repair = replace(
+            repair, effects=(f"a worker's own import would lack what `{name}.{changed}` is here", *repair.effects)
+        )
+        if scene.spec.sends_code_by_name and not scene.spec.has_workers:
+            raise NoFix(repair.effects[0])
+        if scene.spec.sends_code_by_name:
+            return replace(
+                repair, code=f"{line}\npickle_magic.send_by_value()", imports=(*repair.imports, "pickle_magic")
+            )
+    elif inner := _inner_import(name):
+        return replace(repair, assumptions=(f"no task reaches `{inner}` in `{name}`, which a worker could not run",))
+    return repair
+
+
+def _inner_import(name: str) -> str:
+    """An import of the user's own code inside a function of the module."""
+    source = read_file(str(instance_dict(sys.modules[name]).get("__file__")))
+    for node in source.syntax.parents if source else ():
+        if isinstance(node, ast.Import | ast.ImportFrom) and source and source.syntax.scope(node):
+            modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else [alias.name for alias in node.names]
+            tops = [module.partition(".")[0] for module in modules]
+            unknown = [top for top in tops if top not in sys.stdlib_module_names and top not in sys.modules]
+            if getattr(node, "level", 0) or unknown or any(map(is_user_module, tops)):
+                return ast.unparse(node)
+    return ""

@@ -1,0 +1,202 @@
+"""The repair for an object that nothing can copy: each process builds its own, by the statements that made it here."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+
+from pickle_magic import _catalog
+from pickle_magic._fixes.judge import builds
+from pickle_magic._fixes.repair import Insertion, NoFix, OutOfTime, Repair
+from pickle_magic._fixes.repairs.imports import is_lazy_import
+from pickle_magic._fixes.repairs.recipe import Origin, Recipe, origin_of
+from pickle_magic._fixes.repairs.state import require_may_leave
+from pickle_magic._fixes.scene import Problem, Scene
+from pickle_magic._fixes.trial import Trial
+from pickle_magic._inspect.static import MISSING, class_dict, class_name, is_module, mro
+from pickle_magic._isolation.guard import linux
+from pickle_magic._libraries.live_state import StaysHere
+from pickle_magic._sending import live
+from pickle_magic._sending.reach import within
+from pickle_magic._source import creation, rewrite
+from pickle_magic._source.creation import Change
+from pickle_magic._source.parsed import Source
+from pickle_magic._source.rewrite import Splice
+from pickle_magic._wording import code, series, shorten
+
+_WRITING_MODE = re.compile(r"[wxa][bt+]{0,2}|r[bt]?\+[bt]?|[wxa][:|]\w*")
+_SAVES_LATER = ("commit", "flush")
+_STOPS_CONNECTIONS = 4  # from this version of Landlock on
+
+
+def build_again(problem: Problem, trial: Trial) -> Iterator[Repair]:
+    scene = trial.scene
+    value, spelling = scene.value(problem), scene.spelling(problem)
+    if value is MISSING or not live.takes_a_reducer(value) or is_lazy_import(value):
+        return
+    if live.state_entry(value) and not is_module(value):
+        return  # what its entry refuses, a new one would lack
+    require_may_leave(problem, value)
+    if spelling is None:
+        raise NoFix(f"a cell cannot reach {code(problem.culprit.expression)}: assign it to a variable, and check that")
+    _require_nothing_tied(spelling, value)
+    origin = origin_of(scene, spelling)
+    parts = _parts_of(scene, origin, spelling, value)
+    changes = [c for name, _ in parts for c in creation.changes(scene.history, _parse(name), origin.statement.order)]
+    changes = sorted({change.statement.order: change for change in changes}.values(), key=lambda c: c.statement.order)
+    settings = [change for change in changes if change.kind != "calls"]
+    key = (origin.statement.order, ast.unparse(origin.place), spelling if len(parts) == 1 else "")
+    if key not in trial.rebuilt:
+        trial.rebuilt[key] = _best_repair(trial, origin, parts, settings, changes)
+    yield trial.rebuilt[key]
+
+
+def _best_repair(
+    trial: Trial, origin: Origin, parts: Sequence[tuple[str, object]], settings: list[Change], changes: list[Change]
+) -> Repair:
+    """Calls on the object are repeated only if they stay within the process: others may have added data somewhere."""
+    others = [change for change in changes if change not in settings]
+    refusal = None
+    try:
+        repair, judgement = _judged(trial, origin, parts, settings, others)
+        if not others or judgement.is_remote or judgement.needs:
+            return repair
+    except (OutOfTime, builds.DoesHarm):
+        raise
+    except NoFix as error:
+        if not others:
+            raise
+        refusal = error
+    if linux.landlock_version() >= _STOPS_CONNECTIONS:  # or trying them could reach a server
+        try:
+            whole, judgement = _judged(trial, origin, parts, changes, [])
+            if not judgement.needs:
+                return whole
+        except OutOfTime:
+            raise
+        except NoFix as error:
+            refusal = refusal or (error if isinstance(error, builds.DoesHarm) else None)
+    if refusal:
+        raise refusal
+    return repair
+
+
+def _parse(expression: str) -> ast.expr:
+    return ast.parse(expression, mode="eval").body
+
+
+def _require_nothing_tied(name: str, value: object) -> None:
+    tainting = [entry for entry in _catalog.entries(StaysHere) if entry.taints_holder]
+    for part in within([value]):
+        if (entry := live.entry_for(StaysHere, part)) in tainting and entry:
+            raise NoFix(f"`{name}` holds a `{class_name(type(part))}`, which {entry.why}")
+
+
+def _parts_of(scene: Scene, origin: Origin, spelling: str, value: object) -> list[tuple[str, object]]:
+    """The culprit, and those like it that the same statement made: one build serves them all."""
+    parts = {spelling: value}
+    for subject, report in scene.failing if origin.rest else ():
+        for other in (Problem(subject, culprit) for culprit in report.culprits):
+            text, part = scene.spelling(other), scene.value(other)
+            is_alike = text and text.startswith(ast.unparse(origin.place)) and type(part) is type(value)
+            if text and is_alike and origin_of(scene, text).node is origin.node:
+                parts[text] = part
+    return sorted(parts.items(), key=lambda part: part[0])
+
+
+def _judged(
+    trial: Trial, origin: Origin, parts: Sequence[tuple[str, object]], changes: list[Change], left: list[Change]
+) -> tuple[Repair, builds.Judgement]:
+    scene, place = trial.scene, ast.unparse(origin.place)
+    recipe = Recipe(scene, origin, changes, lambda name: not trial.fails(scene.namespace[name]))
+    _require_no_writer(recipe, parts, scene)
+    word = re.findall(r"[^\W\d]\w*", place)[-1].strip("_").lower() if "__" not in place else "default"
+    definition, build = recipe.written(scene.new_name(f"make_{word}", place))
+    pick = f"lambda {word}: [{', '.join(word + name.removeprefix(place) for name, _ in parts)}]" if origin.rest else ""
+    try:
+        compile(source := f"{definition}\n_pickle_magic_recipe = ({build}, {pick or None})", "<fix>", "exec")
+    except SyntaxError:
+        raise NoFix(f"the statement that made `{place}` cannot be put into a function") from None
+    judgement = builds.judge(trial, source, parts)
+    options = f", parts={pick}" * bool(pick)
+    line = _wrapped(f"pickle_magic.make_picklable({place}, build={build}{options})", place, f"build={build}", options)
+    names = series([f"`{name}`" for name, _ in parts])
+    cell = f"{definition}\n\n{line}" if definition else line
+    compared = f"{names} came out the same, as far as can be seen, when built there"
+    repair = Repair(
+        f"build {names} again in each process",
+        cell,
+        lasting=_lasting(recipe, cell, options),
+        assumptions=tuple(_assumptions(recipe, parts, judgement, left)),
+        effects=(f"each process builds {names} once, and what tasks change in it stays there",),
+        verified=(compared,) * (judgement.is_compared and not judgement.needs),
+        untried=(f"building {names}, which needs {judgement.needs}",) * bool(judgement.needs),
+    )
+    return repair, judgement
+
+
+def _wrapped(line: str, place: str, build: str, options: str) -> str:
+    if len(line) <= 100 or "\n" in line:
+        return line
+    arguments = [place, build, *filter(None, [options.removeprefix(", ")])]
+    return "pickle_magic.make_picklable(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
+
+
+def _require_no_writer(recipe: Recipe, parts: Sequence[tuple[str, object]], scene: Scene) -> None:
+    """Native code may empty a file before the guard can stop it, and nothing closes a worker's files."""
+    for call in (node for tree in recipe.nodes for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        for given in [
+            *call.args[1:2],
+            *(keyword.value for keyword in call.keywords if keyword.arg in ("mode", "flag")),
+        ]:
+            mode = scene.namespace.get(given.id) if isinstance(given, ast.Name) else getattr(given, "value", None)
+            opens = re.search(r"open|file|store|dataset", ast.unparse(call.func), re.IGNORECASE)
+            if opens and type(mode) is str and _WRITING_MODE.fullmatch(mode):
+                raise builds.DoesHarm(
+                    f"`{parts[0][0]}` has a file open for writing, and each worker would write over it"
+                )
+    for name, value in parts:
+        writes = any(key.startswith("write") for base in mro(type(value)) for key in class_dict(base))
+        if class_name(type(value)).endswith("Writer") and (writes or not linux.landlock_version()):
+            raise builds.DoesHarm(f"`{name}` writes a file, and each worker would start that file again")
+
+
+def _assumptions(
+    recipe: Recipe, parts: Sequence[tuple[str, object]], judgement: builds.Judgement, left: list[Change]
+) -> Iterator[str]:
+    names = series([f"`{name}`" for name, _ in parts])
+    last = recipe.changes[-1].statement if recipe.changes else recipe.origin.statement
+    yield f"{names} has not been changed since {last.source.origin}, and will not be, in a way that tasks rely on"
+    for change in left[:3]:
+        text = shorten(ast.unparse(change.statement.node).splitlines()[0], 60)
+        yield f"workers need not repeat `{text}` from {change.statement.source.origin}"
+    if judgement.traces:
+        traces = list(dict.fromkeys(judgement.traces))
+        yield f"tasks do not need what using it has left in {series(traces[:3])}{' and more' * (len(traces) > 3)}"
+    if judgement.needs:
+        yield f"running these statements on every worker, with {judgement.needs}, changes no data"
+    for name, value in parts:
+        for method in (key for key in _SAVES_LATER if any(key in class_dict(base) for base in mro(type(value)))):
+            yield f"each task that writes through `{name}` calls `{method}` itself: nothing else will, on a worker"
+    yield "workers have the files and environment variables that these statements read"
+
+
+def _lasting(recipe: Recipe, cell: str, options: str) -> tuple[Insertion | tuple[Source, Splice], ...]:
+    """Each creating expression is wrapped where it stands, so that it is written only once."""
+    origin = recipe.origin
+    made = [*recipe.unsendable, (origin.source, origin.value)]
+    if not recipe.is_plain or origin.value is None:
+        last = recipe.changes[-1].statement if recipe.changes else origin.statement
+        return (Insertion(last.source, last.node, cell),)
+    return tuple(
+        (
+            source,
+            rewrite.replacing(
+                source, value, f"pickle_magic.rebuildable(lambda: {rewrite.expression(source, value)}{extra})"
+            ),
+        )
+        for source, value in made
+        if value is not None
+        for extra in [options if value is origin.value else ""]
+    )

@@ -1,0 +1,159 @@
+"""Repairs that leave an attribute behind: a cache that the object fills again, or something that no task uses."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from types import FunctionType, MethodType
+
+from pickle_magic._call import Call
+from pickle_magic._fixes.repair import Repair
+from pickle_magic._fixes.scene import Problem, Scene, attributes_read
+from pickle_magic._fixes.trial import Trial
+from pickle_magic._inspect.peek import functions_in, own_attributes
+from pickle_magic._inspect.static import MISSING, class_module, global_names, is_class, is_module, mro, nested_code
+from pickle_magic._sending.live import takes_a_reducer
+from pickle_magic._sending.reach import within
+from pickle_magic._source.definitions import FunctionSource
+
+_EMPTY = ("None", "{}", "[]")
+_READS_ALL = frozenset({"vars", "getattr", "__dict__", "asdict", "eval", "locals"})
+
+
+def drop_caches(problem: Problem, trial: Trial) -> Iterator[Repair]:
+    """What a method makes on first use, as under `if self.screen is None:`, is sent as it was before that."""
+    scene = trial.scene
+    for holder, spelling, name in _attributes_on_the_way(problem, scene):
+        classes = [cls for cls in mro(type(holder)) if class_module(cls) != "builtins"]
+        methods = [method for cls in classes for method in scene.definitions.methods(cls)]
+        resets = _first_use_attributes(methods, own_attributes(holder))
+        if name not in resets:
+            continue
+        # Only what cannot be sent anyway: the rest may be a result that was expensive, or drawn at random.
+        resets = {
+            key: empty for key, empty in resets.items() if key == name or trial.fails(own_attributes(holder)[key])
+        }
+        listed = ", ".join(f"`{key}`" for key in resets)
+        yield Repair(
+            f"send `{spelling}` without what it makes on first use",
+            f"pickle_magic.leave_out({spelling}, {', '.join(f'{key}={empty}' for key, empty in resets.items())})",
+            assumptions=(f"a copy of `{spelling}` makes {listed} again when needed, and has lost nothing with that",),
+        )
+
+
+def _attributes_on_the_way(problem: Problem, scene: Scene) -> Iterator[tuple[object, str, str]]:
+    """The instances that hold the culprit or what fails inside it, nearest first, each with the attribute's name."""
+    steps = [*problem.path, *problem.culprit.inside]
+    for above, step in reversed(list(itertools.pairwise(steps))):
+        holder = scene.value(problem, above) if step.kind == "attribute" else MISSING
+        if holder is not MISSING and takes_a_reducer(holder) and not is_module(holder):
+            spelling = scene.spelling(problem, above)
+            if spelling and step.name in own_attributes(holder) and step.name.isidentifier():
+                yield holder, spelling, step.name
+
+
+def _first_use_attributes(methods: list[FunctionSource], held: Mapping[str, object]) -> dict[str, str]:
+    """The attributes that start empty, and that each method which fills them first tests or overwrites."""
+    initial: dict[str, str] = {}
+    filled: dict[str, bool] = {}
+    for method in methods:
+        for node, name, value in _assignments(method):
+            if value in _EMPTY:
+                initial.setdefault(name, value)
+                continue
+            around = method.source.syntax.ancestors(node)
+            tests = [outer.test for outer in around if isinstance(outer, ast.If) and _asks_if_missing(outer.test)]
+            is_guarded = any(_own_names(test, method) for test in tests)
+            is_scratch = method.code.co_name != "__init__" and _is_scratch(name, methods)
+            filled[name] = filled.get(name, True) and (is_guarded or is_scratch)
+            if is_scratch:
+                initial.setdefault(name, "None")
+    return {name: initial[name] for name in initial if filled.get(name) and name in held}
+
+
+def _assignments(method: FunctionSource) -> Iterator[tuple[ast.AST, str, str]]:
+    for node in ast.walk(method.node):
+        if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                pairs = [(target, node.value)]
+                if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
+                    pairs = list(zip(target.elts, node.value.elts, strict=False))
+                for part, value in pairs:
+                    place = part.value if isinstance(part, ast.Subscript) else part
+                    if isinstance(place, ast.Attribute) and _own_names(place, method) == [place.attr]:
+                        yield node, place.attr, ast.unparse(value) if place is part else "an item"
+
+
+def _own_names(tree: ast.AST, method: FunctionSource) -> list[str]:
+    return [node.attr for node in _own_attributes(tree, method)]
+
+
+def _own_attributes(tree: ast.AST, method: FunctionSource) -> list[ast.Attribute]:
+    attributes = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    return [node for node in attributes if isinstance(node.value, ast.Name) and node.value.id == method.receiver]
+
+
+def _asks_if_missing(test: ast.expr) -> bool:
+    parts = list(ast.walk(test))
+    return any(isinstance(part, ast.Is | ast.NotIn | ast.Not) for part in parts)
+
+
+def _is_scratch(name: str, methods: list[FunctionSource]) -> bool:
+    """Whether every method that reads the attribute has overwritten it before, whatever it held."""
+    is_read = False
+    for method in methods:
+        uses = sorted(
+            (node for node in _own_attributes(method.node, method) if node.attr == name), key=lambda n: n.lineno
+        )
+        reads = [node for node in uses if isinstance(node.ctx, ast.Load)]
+        if reads and (
+            reads[0].lineno == uses[0].lineno
+            or method.source.syntax.parents[uses[0]] not in getattr(method.node, "body", ())
+        ):
+            return False
+        is_read = is_read or bool(reads)
+    return is_read
+
+
+def leave_out(problem: Problem, trial: Trial) -> Iterator[Repair]:
+    """An attribute that only rides along. On a copy, using it is an error."""
+    scene = trial.scene
+    tasks = [subject.value.function if type(subject.value) is Call else subject.value for subject in scene.subjects]
+    if not all(functions_in(task.__func__ if type(task) is MethodType else task) for task in tasks):
+        return  # anything may be asked of an instance or a class
+    used = _names_reached(scene, tasks)
+    for holder, spelling, name in _attributes_on_the_way(problem, scene):
+        is_on_path = any(step.name == name for step in problem.path)
+        is_unused = name not in used and used.isdisjoint(_READS_ALL) and not name.startswith("_")
+        if is_on_path and is_unused and _is_read_only_by(scene, holder):
+            yield Repair(
+                f"leave `{spelling}.{name}` here, since no task uses it",
+                f"pickle_magic.leave_out({spelling}, {json.dumps(name)})",
+                assumptions=(f"no task uses `{spelling}.{name}`; on a worker, using it is an error",),
+            )
+            return
+
+
+def _is_read_only_by(scene: Scene, holder: object) -> bool:
+    """Whether all the methods of the holder are the user's own, so that it is known what they read."""
+    methods = (f for cls in mro(type(holder)) for member in own_attributes(cls).values() for f in functions_in(member))
+    return all(method in scene.functions or method.__name__.startswith("_") for method in methods)
+
+
+def _names_reached(scene: Scene, tasks: list[object]) -> set[str]:
+    """The names in the code that the tasks can reach: a method counts once some code names it."""
+    reached = [f for task in tasks for f in functions_in(task.__func__ if type(task) is MethodType else task)]
+    loose = [value for value in within(tasks, lambda v: not is_class(v), with_code=True) if type(value) is FunctionType]
+    reached = list(dict.fromkeys([*reached, *loose]))
+    names: set[str] = set()
+    for function in reached:
+        names |= attributes_read(function) | set(global_names(function))
+        for code in nested_code(function.__code__):
+            names |= _READS_ALL.intersection(code.co_names) | {part for part in code.co_consts if type(part) is str}
+        for other in scene.functions:
+            is_special = other.__name__.startswith("__") and other.__name__ not in ("__init__", "__post_init__")
+            if (other.__name__ in names or is_special) and other not in reached:
+                reached.append(other)
+    return names

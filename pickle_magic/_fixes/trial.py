@@ -1,0 +1,220 @@
+"""Trying a fix away from the kernel: its cell runs in a snapshot, and what it sends is loaded by a new process.
+
+With no snapshot, only the cell's calls of our helpers run, in the kernel, and all that they did is undone afterwards.
+"""
+
+from __future__ import annotations
+
+import ast
+import json
+import os
+import pickle
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pickle_magic import _targets
+from pickle_magic._call import Call
+from pickle_magic._checker.run import batch, dispatch
+from pickle_magic._checker.run.session import Job
+from pickle_magic._fixes import cell as cells
+from pickle_magic._fixes import redefine
+from pickle_magic._fixes.cell import Cell
+from pickle_magic._fixes.judge import in_worker
+from pickle_magic._fixes.repair import NoFix, Repair
+from pickle_magic._fixes.scene import Scene
+from pickle_magic._inspect.names import Names
+from pickle_magic._inspect.peek import resolve
+from pickle_magic._inspect.signal_errors import let_through
+from pickle_magic._inspect.static import ATOMS, class_name, describe_error
+from pickle_magic._isolation import scratch
+from pickle_magic._isolation.guard.audit import Guard
+from pickle_magic._isolation.load.attempt import Payload
+from pickle_magic._isolation.load.client import Loader
+from pickle_magic._isolation.snapshot import process as snapshot
+from pickle_magic._libraries.live_state import LiveState
+from pickle_magic._portable import chosen
+from pickle_magic._report import Report, Status
+from pickle_magic._request import Subject
+from pickle_magic._sending import live
+from pickle_magic._targets.base import Worker
+
+
+@dataclass
+class Outcome:
+    reports: list[tuple[Subject, Report]] = field(default_factory=list)
+    error: str = ""  # of the cell, or of what a repair has the worker do
+    assumptions: list[str] = field(default_factory=list)  # those of the libraries' entries that were used
+    effects: list[str] = field(default_factory=list)
+    untried: list[str] = field(default_factory=list)
+
+
+class Trial:
+    """The scratch folder and the load process for one fix. Close it when done."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.labels: dict[int, str] = {}  # what the user calls the objects that repairs are about, by their ids
+        self.rebuilt: dict[object, Repair] = {}  # each is judged once, however many culprits it serves
+        self._failing: dict[int, tuple[object, bool]] = {}
+        try:
+            self.folder = scratch.create()
+        except OSError as error:
+            let_through(error)
+            raise NoFix(f"a fix cannot be tried without a temporary folder ({describe_error(error)})") from None
+        self.loader = Loader(self.folder)
+
+    def close(self) -> None:
+        self.loader.close()
+        scratch.remove(self.folder)
+
+    def new_file(self) -> Path:
+        return self.folder / f"trial-{os.urandom(8).hex()}"
+
+    def fails(self, value: object) -> bool:
+        """Whether an object is known not to serialize, even with its code sent by value."""
+        if type(value) not in ATOMS and id(value) not in self._failing:
+            options = replace(self.scene.options, target="cloudpickle", load=False)
+            job = dispatch.job_for(Subject("it", value), options, Names({}))
+            with closing(dispatch.start_check(job, self.scene.deadline, _idle)) as pending:
+                self._failing[id(value)] = (value, pending.dumped.report.status is Status.DUMP)
+        return self._failing.get(id(value), (None, False))[1]
+
+    def ship(self, cell: Cell) -> Outcome:
+        """Run the cell, and check each subject again."""
+        outcome = Outcome()
+        for subject, report in self.scene.failing:
+            with ExitStack() as cleanup:
+                notes = self.new_file()
+                notes.touch()
+                pending = self._dump(cell, subject, report.target, notes, cleanup)
+                is_dumped = pending.dumped.report.status is not Status.DUMP
+                seconds = max(self.scene.seconds_left, 0.01)
+                again = batch.finish(pending, self.loader, seconds, _idle) if is_dumped else pending.dumped.report
+            outcome.reports.append((subject, again))
+            for kind, text in map(json.loads, notes.read_text(encoding="utf-8").splitlines()):
+                getattr(outcome, kind).append(text) if kind != "error" else setattr(outcome, kind, text)
+        if source := "\n".join(repair.on_worker for repair in cell.repairs if repair.on_worker):
+            answers = self.ask_worker(in_worker.run_source, source)
+            outcome.error = outcome.error or next(iter(answers), "")
+            outcome.untried += [] if answers else ["the imports that a worker now makes by itself"]
+        return outcome
+
+    def _dump(
+        self, cell: Cell, subject: Subject, target: str, notes: Path, cleanup: ExitStack
+    ) -> dispatch.PendingCheck:
+        scene = self.scene
+        options = replace(scene.options, target=target)
+        _targets.planner(target)  # the engine is imported here, once, and not in each snapshot
+
+        def make_job(guard: Guard | None) -> Job | Report:
+            cleanup.enter_context(live.observed(partial(self._note_entry, notes)))
+            try:
+                value, namespace = self.apply(cell, subject, cleanup, in_snapshot=guard is not None)
+            except (Exception, SystemExit) as error:
+                let_through(error)
+                refusal = guard and guard.refusal(error)
+                if not (refusal and any(repair.rewrites for repair in cell.repairs)):
+                    _note(notes, "error", f"the repair failed: {refusal or describe_error(error)}")
+                    return Report(subject.name, target, Status.UNKNOWN)
+                # A decorator needs what the guard withholds, such as a JVM. The new code can be tried without it.
+                _note(notes, "untried", f"running the definition again: {refusal}")
+                value, namespace = self.apply(cell, subject, cleanup, in_snapshot=False)
+            if guard:
+                guard.take_refused()
+            return dispatch.job_for(Subject(subject.name, value), options, Names(namespace), self.folder)
+
+        pending: dispatch.PendingCheck | None = None
+        if snapshot.available():
+            try:
+                pending = dispatch.InSnapshot(
+                    lambda channel: make_job(channel.guard), self.folder, scene.deadline, _idle
+                )
+            except snapshot.NeedsKernel:
+                pass
+            except snapshot.Lost as lost:
+                scene.check_time()
+                raise NoFix(f"the trial of a repair gave no answer: {lost}") from None
+        if pending is None:
+            job = make_job(None)
+            if isinstance(job, Report):
+                raise NoFix(json.loads(notes.read_text(encoding="utf-8").splitlines()[-1])[1])
+            pending = dispatch.start_check(job, scene.deadline, _idle)
+        return cleanup.enter_context(closing(pending))
+
+    def apply(self, cell: Cell, subject: Subject, cleanup: ExitStack, in_snapshot: bool) -> tuple[Any, Any]:
+        """Run the cell until `cleanup` ends. Gives the subject and the variables as they then are."""
+        before = dict(self.scene.namespace)
+        namespace = self.scene.namespace if in_snapshot else dict(before)
+        cleanup.enter_context(chosen.on_trial())
+        if not in_snapshot:
+            rewrites = [rewrite for repair in cell.repairs for rewrite in repair.rewrites]
+            for written, _ in rewrites:
+                chosen.put_attribute(written.function, "__code__", redefine.new_code(written, rewrites))
+            for undo in (repair.undo for repair in cell.repairs if repair.undo):
+                chosen.on_undo(undo)
+        is_named = _named(subject.name, before) is subject.value
+        cells.run(cell.code if in_snapshot else cell.helper_calls, namespace)
+        renewed: dict[int, Any] = {
+            id(old): namespace[name] for name, old in before.items() if namespace.get(name, old) is not old
+        }
+        if type(call := subject.value) is Call:
+            function, *arguments = (renewed.get(id(part), part) for part in (call.function, *call.args))
+            return Call(function, *arguments, **{k: renewed.get(id(v), v) for k, v in call.kwargs.items()}), namespace
+        return _named(subject.name, namespace) if is_named else renewed.get(id(call), call), namespace
+
+    def _note_entry(self, notes: Path, value: object, entry: LiveState) -> None:
+        it = self.labels.get(id(value)) or Names(self.scene.namespace).of(value)
+        it = f"`{it}`" if it else f"the `{class_name(type(value))}` in it"
+        assumes = entry.assumes if isinstance(entry.assumes, str) else entry.assumes(value)
+        commits = entry.commits and chosen.notes_on(value).get("autocommit")
+        how = "a copy of {it} commits each statement at once, unless it is in a `with` block of the connection"
+        if entry.commits and not commits:
+            _note(notes, "assumptions", f"each task commits what it writes through {it}; the rest is lost")
+        for kind, text in (("assumptions", assumes), ("effects", entry.effect), ("effects", how if commits else "")):
+            if text:
+                _note(notes, kind, text.format(it=it))
+
+    def in_snapshot(self, work: Callable[[Guard], Iterable[object]], seconds: float) -> Iterator[Any]:
+        """What `work` yields in a snapshot, until it ends, hangs or runs out of time."""
+
+        def serve(channel: snapshot.ChildChannel) -> None:
+            for message in work(channel.guard):
+                channel.send(message)
+
+        deadline = min(time.monotonic() + seconds, self.scene.deadline)
+        try:
+            with closing(snapshot.Snapshot(serve, self.folder)) as child:
+                while True:
+                    yield child.wait(deadline, _idle)
+        except snapshot.Lost:
+            return
+
+    def ask_worker(self, work: Callable[..., Iterable[object]], *arguments: object, seconds: float = 1e6) -> list[Any]:
+        """What `work(guard, *arguments)` yields in the load process, until it ends, crashes or runs out of time."""
+        request, answers = self.new_file(), self.new_file()
+        request.write_bytes(pickle.dumps(in_worker.Errand(work, arguments, str(answers))))
+        payload = Payload(str(request), Worker(inherits_path=True), 0, whole=True, mentions_main=False)
+        self.loader.load(payload, max(min(seconds, self.scene.seconds_left), 0.01), _idle, "obj.run(guard)")
+        return in_worker.read_answers(answers)
+
+
+def _named(name: str, namespace: Any) -> object:
+    try:
+        return resolve(ast.parse(name, mode="eval").body, namespace)
+    except (SyntaxError, ValueError):
+        return None
+
+
+def _note(notes: Path, kind: str, text: str) -> None:
+    """A dump may run in any process, so what it meets is written down."""
+    with notes.open("a", encoding="utf-8") as file:
+        file.write(json.dumps([kind, text]) + "\n")
+
+
+def _idle() -> None:
+    pass

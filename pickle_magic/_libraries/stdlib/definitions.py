@@ -1,0 +1,118 @@
+"""How a fix copies modules, cached functions, views, weak references and the like."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pickle_magic._libraries.live_state import LiveState, StaysHere
+from pickle_magic._portable.as_source import cannot_send, library
+
+
+def _read_module(module: Any) -> tuple[Any, ...]:
+    import sys
+
+    name = object.__getattribute__(module, "__dict__").get("__name__")
+    names = [key for key, known in list(sys.modules.items()) if known is module]
+    if not names:
+        raise cannot_send("no import leads to it")
+    return (name if name in names else names[0],)
+
+
+def _read_cached(function: Any) -> tuple[Any, ...]:
+    own = {name: part for name, part in vars(function).items() if name not in ("cache_parameters", "__wrapped__")}
+    return function.__wrapped__, function.cache_parameters(), own
+
+
+def _make_cached(function: Any, parameters: Any, attributes: Any) -> Any:
+    cached = library("functools").lru_cache(**parameters)(function)
+    vars(cached).update(attributes)
+    return cached
+
+
+def _cached_assumes(function: Any) -> str:
+    return "{it} gives the same results again: a copy starts with an empty cache" * bool(function.cache_info().currsize)
+
+
+def _read_view(view: Any) -> tuple[Any, ...]:
+    import gc
+
+    (mapping,) = gc.get_referents(view)
+    return mapping, type(view).__name__
+
+
+def _make_view(mapping: Any, kind: str) -> Any:
+    if kind == "mappingproxy":
+        return library("types").MappingProxyType(mapping)
+    base, _, method = kind.partition("_")
+    return getattr(dict if base == "dict" else library("collections").OrderedDict, method)(mapping)
+
+
+def _read_reference(reference: Any) -> tuple[Any, ...]:
+    if reference.__callback__ is not None:
+        raise cannot_send("it has a callback")
+    return (reference(),)
+
+
+def _make_reference(target: Any) -> Any:
+    import weakref
+
+    class Reference(weakref.ref):  # type: ignore[type-arg]
+        """The copy of the target may have no other owner."""
+
+        target: object
+
+    if target is None:
+        return weakref.ref(set[object]())
+    reference = Reference(target)
+    reference.target = target
+    return reference
+
+
+def _read_weak_mapping(mapping: Any) -> tuple[Any, ...]:
+    return type(mapping), list(mapping.items())
+
+
+def _make_weak_mapping(kind: Any, items: Any) -> Any:
+    mapping = kind(items)
+    mapping.owned = items
+    return mapping
+
+
+def _read_struct(layout: Any) -> tuple[Any, ...]:
+    return (layout.format,)
+
+
+def _make_struct(layout: str) -> Any:
+    return library("struct").Struct(layout)
+
+
+def _read_match(match: Any) -> tuple[Any, ...]:
+    arguments = (match.string, match.start(), match.endpos)
+    for method in ("match", "fullmatch"):
+        if (again := getattr(match.re, method)(*arguments)) and again.regs == match.regs:
+            return match.re, method, arguments
+    raise cannot_send("matching again gives another result")
+
+
+def _make_match(pattern: Any, method: str, arguments: Any) -> Any:
+    return getattr(pattern, method)(*arguments)
+
+
+ENTRIES = [
+    LiveState("builtins.module", _read_module, library, subclasses=True, effect="a worker imports {it} by its name"),
+    LiveState("functools._lru_cache_wrapper", _read_cached, _make_cached, assumes=_cached_assumes),
+    LiveState(
+        "builtins.*dict_keys builtins.*dict_values builtins.*dict_items builtins.mappingproxy",
+        _read_view,
+        _make_view,
+        effect="the dict behind {it} travels with it",
+    ),
+    LiveState("weakref.ReferenceType", _read_reference, _make_reference, effect="what {it} refers to travels too"),
+    LiveState("weakref.WeakValueDictionary weakref.WeakKeyDictionary", _read_weak_mapping, _make_weak_mapping),
+    LiveState("_struct.Struct", _read_struct, _make_struct),
+    LiveState("re.Match", _read_match, _make_match),
+    StaysHere(
+        "builtins.generator builtins.coroutine builtins.async_generator",
+        "hands out each item once, and copies would hand them out again",
+    ),
+]

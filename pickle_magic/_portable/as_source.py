@@ -1,0 +1,115 @@
+"""Functions that any pickler can send to a process that has never heard of pickle_magic."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import hashlib
+import importlib
+import inspect
+import pickle
+import sys
+import zlib
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_MODULES = ("as_source", "chosen", "open_paths", "copies", "by_value")
+_FUTURE = "from __future__ import annotations\n"
+_BOOTSTRAP = (
+    "__import__('sys').modules.get(name)"
+    " or exec(__import__('zlib').decompress(source), scope := {'__name__': name, 'ARRIVED_AS': source})"
+    " or scope['_published']()[0]"
+)
+_exports = ModuleType("pickle_magic_portable")
+
+
+def exported(function: Function) -> Function:
+    """Make a function of this package reachable for `Portable`, and for the functions of libraries' entries."""
+    setattr(_exports, function.__name__, function)
+    return function
+
+
+class Portable:
+    """Stands for a function in a reduction, and arrives as that function.
+
+    One that is not exported goes as its own source. It may use only built-ins, what it imports, and exported names.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+
+    def __call__(self, *args: Any) -> Any:
+        return self.function(*args)
+
+    def __deepcopy__(self, memo: object) -> Portable:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        name = self.function.__name__
+        if vars(_exports).get(name) is self.function:
+            return getattr, (_PACKAGE, name)
+        return Portable(_define), (name, _source_of(self.function))
+
+
+class _Package:
+    def __reduce__(self) -> tuple[Any, ...]:
+        _, name, source = _published()
+        return eval, (_BOOTSTRAP, {"name": name, "source": source})
+
+
+_PACKAGE = _Package()
+
+
+@functools.cache
+def _published() -> tuple[ModuleType, str, bytes]:
+    """The exports, under a name that stands for this very source, so that each process runs it once."""
+    source = globals().get("ARRIVED_AS") or _packed_source()
+    name = f"_pickle_magic_{hashlib.sha256(source).hexdigest()[:12]}"
+    return sys.modules.setdefault(name, _exports), name, source
+
+
+def _packed_source() -> bytes:
+    modules = (importlib.import_module(f"{__package__}.{name}") for name in _MODULES)
+    statements = [
+        node
+        for module in modules
+        for node in ast.parse(inspect.getsource(module)).body
+        if not (isinstance(node, ast.ImportFrom) and str(node.module).startswith(("pickle_magic", "__future__")))
+    ]
+    return zlib.compress((_FUTURE + _bare(ast.Module(statements, []))).encode(), 9)
+
+
+def _bare(tree: ast.AST) -> str:
+    """Source without comments and docstrings, since every task carries it."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value = ast.Constant(0)
+    return ast.unparse(tree)
+
+
+@functools.cache
+def _source_of(function: Callable[..., Any]) -> str:
+    return vars(function).get("source") or _bare(ast.parse(inspect.getsource(function)))
+
+
+@exported
+@functools.cache
+def _define(name: str, source: str) -> Any:
+    scope = dict(vars(_exports))
+    exec(_FUTURE + source, scope)
+    scope[name].source = source
+    return scope[name]
+
+
+@exported
+def library(name: str) -> Any:
+    """A module, for an entry's function: the libraries' modules import no library until one of these runs."""
+    return importlib.import_module(name)
+
+
+@exported
+def cannot_send(why: str) -> Exception:
+    return pickle.PicklingError(why)

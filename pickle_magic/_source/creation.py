@@ -1,0 +1,165 @@
+"""The statements that made an object and set it up, for repeating them."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import re
+import symtable
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Literal
+
+from pickle_magic._inspect.names import Names
+from pickle_magic._inspect.static import MISSING
+from pickle_magic._source.bindings import Order, Statement, binders, current_binding, in_scope, statements
+from pickle_magic._source.definitions import Definitions
+from pickle_magic._source.history import History
+
+PACKAGE = "pickle_magic"
+# Calls that make an object ready for use. Repeating one on another object changes no data.
+_SETS_UP = re.compile(
+    r"(set|enable|disable|use|with)([_A-Z].*|options?|timeout)|(log_?in|auth|connect|start_?tls|ehlo|prot_p|cwd|chdir"
+    r"|select|open|bind_s|simple_bind|load|read_?config|configure|mount|register|create_function|init).*"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """A statement that may have changed an object: it assigns into it, or calls something only for the effect."""
+
+    statement: Statement
+    kind: Literal["assigns", "sets up", "calls"]
+    method: str = ""
+
+
+def free_names(node: ast.AST) -> list[str]:
+    """The globals that some code reads, at any depth."""
+    with warnings.catch_warnings(action="ignore"):
+        top = symtable.symtable(ast.unparse(node), "<source>", "exec")
+    found: dict[str, None] = {}
+    tables = [top]
+    for table in tables:
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            if symbol.is_referenced() and (table is top or symbol.is_global()):
+                found[symbol.get_name()] = None
+    return list(found)
+
+
+def chain(node: ast.expr) -> list[ast.expr]:
+    """`a`, `a.b` and `a.b[0]` for `a.b[0]`."""
+    links = [node]
+    while isinstance(links[0], ast.Attribute | ast.Subscript | ast.Call):
+        links.insert(0, links[0].func if isinstance(links[0], ast.Call) else links[0].value)
+    return links
+
+
+def is_ours(node: ast.AST) -> bool:
+    """Whether it calls this package, as an earlier fix or a check does."""
+    return any(isinstance(part, ast.Name) and part.id == PACKAGE for part in in_scope(node))
+
+
+def is_rebound(history: History, name: str, since: Order) -> bool:
+    """Whether the name may have got another value, other than by running the same statement again."""
+    earlier = current_binding(history, name, since)
+    spelling = ast.dump(earlier.statement.node) if earlier else ""
+    for statement in statements(history, name, newest_first=True):
+        if statement.order < since:
+            break
+        if list(binders(statement.node, name)) and ast.dump(statement.node) != spelling:
+            return True
+    return False
+
+
+def changes(history: History, place: ast.expr, since: Order, until: Order | None = None) -> list[Change]:
+    """What may have changed the object at a place, such as `client` or `args.board`, between two statements."""
+    root, text, found = chain(place)[0], ast.unparse(place), []
+    for statement in statements(history, root.id, newest_first=True) if isinstance(root, ast.Name) else ():
+        if statement.order <= since:
+            break
+        if (until is None or statement.order < until) and statement.finished and not is_ours(statement.node):
+            made = list(_changes_in(statement, text, history))
+            found += [change for change in made if change.kind == "calls"][:1] or made[:1]
+    return found[::-1]
+
+
+def _changes_in(statement: Statement, place: str, history: History) -> Iterator[Change]:
+    def leads_through(node: ast.expr) -> bool:
+        return any(ast.unparse(link) == place for link in chain(node))
+
+    for node in in_scope(statement.node):
+        match node:
+            case ast.Attribute(base, _, ast.Store() | ast.Del()) | ast.Subscript(base, _, ast.Store() | ast.Del()):
+                if leads_through(base):
+                    yield Change(statement, "assigns")
+            case ast.Expr(ast.Call(ast.Attribute(base, method))) if leads_through(base):
+                if not _was_shown(statement, node, history):
+                    yield Change(statement, "sets up" if _SETS_UP.fullmatch(method) else "calls", method)
+            case ast.Expr(ast.Call(function, arguments, keywords)):
+                is_given = place in map(ast.unparse, (*arguments, *(keyword.value for keyword in keywords)))
+                only_looks = hasattr(builtins, ast.unparse(function)) and ast.unparse(function) not in (
+                    "setattr",
+                    "next",
+                )
+                if is_given and not only_looks and not _was_shown(statement, node, history):
+                    yield Change(statement, "calls")
+
+
+def _was_shown(statement: Statement, node: ast.Expr, history: History) -> bool:
+    """Whether the call ends a cell that displayed a result, and so was a look at the object."""
+    outputs = history.namespace.get("_oh")
+    shown = outputs.get(statement.source.cell, MISSING) if type(outputs) is dict else MISSING
+    root = chain(node.value)[0]
+    is_itself = isinstance(root, ast.Name) and history.namespace.get(root.id) is shown
+    is_status = shown is True or type(shown) is int  # as many a method gives that changes its object
+    return node is statement.source.syntax.tree.body[-1] and shown is not MISSING and not (is_itself or is_status)
+
+
+def outdated(build: FunctionType, value: object) -> str:
+    """Why a function that repeats the creation of `value` no longer says what the cells say; empty if it does."""
+    definitions = Definitions(build.__globals__)
+    written, history = definitions.of_function(build), definitions.main
+    if written is None:
+        return ""
+    body = [ast.Return(written.node.body)] if isinstance(written.node, ast.Lambda) else written.node.body
+    repeated = {ast.dump(node) for node in body}
+    name = Names(history.namespace).of(value)
+    before = None
+    for node in reversed(body):
+        piece = node.value if isinstance(node, ast.Return | ast.Assign) and node.value else node
+        if isinstance(piece, ast.expr) and not any(isinstance(part, ast.Call) for part in ast.walk(piece)):
+            continue
+        origin = _newest_with(history, piece, written.node, before)
+        if origin is None:
+            return f"no cell has `{ast.unparse(piece).splitlines()[0]}` any more"
+        bound = [target.id for target in in_scope(origin.node) if isinstance(target, ast.Name) and _is_stored(target)]
+        bound = [] if isinstance(origin.node, ast.For | ast.While | ast.With) else bound
+        for variable in (*bound, *filter(None, [getattr(origin.node, "name", None)])):
+            binding = current_binding(history, variable, before)
+            if binding and binding.statement.order > origin.order and not is_ours(binding.statement.node):
+                return f"`{variable}` is now made by another statement"
+        before = origin.order
+    binding = current_binding(history, name) if name else None
+    for change in changes(history, ast.Name(name), binding.statement.order) if name and binding else ():
+        if change.kind != "calls" and ast.dump(change.statement.node) not in repeated:
+            return f"`{name}` has since been changed in {change.statement.source.origin}"
+    return ""
+
+
+def _is_stored(name: ast.Name) -> bool:
+    return isinstance(name.ctx, ast.Store)
+
+
+def _newest_with(history: History, piece: ast.AST, own: ast.AST, before: Order | None) -> Statement | None:
+    wanted, function = ast.dump(piece), getattr(own, "name", None)
+    mention = next((node.id for node in ast.walk(piece) if isinstance(node, ast.Name)), "")
+    for statement in statements(history, mention, newest_first=True):
+        is_copy = is_ours(statement.node) or (function and getattr(statement.node, "name", None) == function)
+        if (before is None or statement.order <= before) and not is_copy:
+            parts = (node for node in ast.walk(statement.node) if type(node) is type(piece))
+            if any(ast.dump(node) == wanted for node in parts):
+                return statement
+    return None

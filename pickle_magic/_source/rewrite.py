@@ -1,0 +1,113 @@
+"""Cutting pieces out of the user's source and editing them, with comments and formatting kept."""
+
+from __future__ import annotations
+
+import ast
+import io
+import tokenize
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from pickle_magic._source.parsed import Function, Located, Source
+
+INDENT = "    "
+
+
+@dataclass(frozen=True, order=True)
+class Splice:
+    """Text to put in place of a range of characters."""
+
+    start: int
+    end: int
+    text: str
+
+
+def replacing(source: Source, node: Located, text: str) -> Splice:
+    return Splice(*_extent(source, node), text)
+
+
+def renaming(source: Source, node: Function, name: str) -> Splice:
+    start = source.text.index("def", _extent(source, node)[0])
+    header = source.text[start:].partition("(")[0].partition("[")[0]
+    return Splice(start, start + len(header), f"def {name}")
+
+
+def prepending(source: Source, function: Function, line: str) -> Splice:
+    """Make a simple statement the first thing that a function does."""
+    documented = ast.get_docstring(function) is not None and len(function.body) > 1
+    first = function.body[1 if documented else 0]
+    start = _extent(source, first)[0]
+    before = source.text[_offset(source, first.lineno) : start]
+    if before.strip():  # the body shares a line with the header
+        return Splice(start, start, f"{line}; ")
+    place = _offset(source, first_line(first))
+    return Splice(place, place, f"{before}{line}\n")
+
+
+def expression(source: Source, node: ast.expr) -> str:
+    """An expression that can stand after `lambda:` or `return`."""
+    text = _spliced(source, *_extent(source, node), ())
+    try:
+        is_whole = isinstance(ast.parse(f"lambda: {text}", mode="eval").body, ast.Lambda)
+    except SyntaxError:  # it leaned on parentheses around it
+        is_whole = False
+    return text if is_whole else f"({text})"
+
+
+def statement(source: Source, node: ast.stmt, splices: Iterable[Splice] = ()) -> str:
+    """A statement at the left margin, with its decorators."""
+    start, end = _extent(source, node)
+    if not source.text[_offset(source, node.lineno) : start].strip():
+        start = _offset(source, first_line(node))
+    margin = margin_of(source, node)
+    text = _spliced(source, start, end, splices)
+    return "\n".join(line.removeprefix(margin) if is_code else line for line, is_code in _lines(text))
+
+
+def whole(source: Source, splices: Iterable[Splice]) -> str:
+    return _spliced(source, 0, len(source.text), splices)
+
+
+def indent(code: str, margin: str = INDENT) -> str:
+    return "\n".join(margin + line if is_code and line.strip() else line for line, is_code in _lines(code))
+
+
+def margin_of(source: Source, node: ast.stmt) -> str:
+    line = source.syntax.lines[node.lineno - 1]
+    return line[: len(line) - len(line.lstrip())]
+
+
+def first_line(node: ast.stmt) -> int:
+    return min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+
+
+def _lines(code: str) -> list[tuple[str, bool]]:
+    """Each line, and whether it starts outside a string, so that its indentation is free to change."""
+    inside: set[int] = set()
+    opened = []
+    for token in tokenize.generate_tokens(io.StringIO(code).readline):
+        kind = tokenize.tok_name[token.type]
+        if kind.endswith("STRING_START"):
+            opened.append(token.start[0])
+        elif kind.endswith("STRING_END") or kind == "STRING":
+            inside.update(range(token.start[0] if kind == "STRING" else opened.pop(), token.end[0]))
+    return [(line, index not in inside) for index, line in enumerate(code.split("\n"))]
+
+
+def _spliced(source: Source, start: int, end: int, splices: Iterable[Splice]) -> str:
+    pieces = []
+    for splice in sorted(set(splices)):
+        if start <= splice.start and splice.end <= end:
+            pieces += [source.text[start : splice.start], splice.text]
+            start = splice.end
+    return "".join(pieces) + source.text[start:end]
+
+
+def _extent(source: Source, node: Located) -> tuple[int, int]:
+    start = _offset(source, node.lineno, node.col_offset)
+    return start, _offset(source, node.end_lineno or node.lineno, node.end_col_offset or 0)
+
+
+def _offset(source: Source, line: int, column: int = 0) -> int:
+    syntax = source.syntax
+    return sum(len(above) + 1 for above in syntax.lines[: line - 1]) + syntax.column(line, column)

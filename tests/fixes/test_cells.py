@@ -1,0 +1,92 @@
+"""What the cell of a fix may hold, and where its lasting edit goes."""
+
+import ast
+import builtins
+import dis
+import pickle
+
+import pytest
+
+import pickle_magic
+from pickle_magic import _catalog, _fixes
+from pickle_magic._check import check_all
+from pickle_magic._inspect.static import nested_code
+from pickle_magic._libraries.live_state import LiveState
+from pickle_magic._portable import as_source
+from pickle_magic._request import Options, Subject
+
+TASK = 'def task(x):\n    return db.execute("select sum(n) from shelf").fetchone()[0]'
+
+
+def test_a_value_that_no_cell_shows_is_never_written_into_a_fix(workshop, monkeypatch):
+    monkeypatch.setenv("KEY", "correct-horse")
+    monkeypatch.setenv("PIN", "4711")
+    workshop.run("import os\nlocks = {os.environ['KEY']: threading.Lock(), int(os.environ['PIN']): threading.RLock()}")
+    fix = workshop.repair("locks")
+    assert not any(secret in repr(fix) for secret in ("correct-horse", "4711"))
+    assert workshop.on_worker("locks", "[lock.acquire() for lock in obj.values()]") == [True, True]
+
+
+def test_the_edit_goes_between_the_definition_and_the_pickling_in_one_cell(workshop):
+    cell = f'%%time\nimport cloudpickle\nif True:\n    db = sqlite3.connect("stock.db")  # ours\n{TASK}\n'
+    cell += "sent = cloudpickle.dumps(task)"
+    assert workshop.notebook.shell.run_cell(cell, store_history=True).error_in_exec
+    [edit] = (fix := workshop.repair("task")).edits
+    assert edit.after == cell.replace("%%time\n", "%%time\nimport pickle_magic\n").replace(
+        "ours\n", "ours\n    pickle_magic.make_picklable(db)\n"
+    )
+    assert pickle.loads(workshop.run_all_with(fix).notebook["sent"])(0) == 8
+
+
+def test_a_long_history_changes_nothing(workshop):
+    workshop.run('db = sqlite3.connect("stock.db")', TASK)
+    manager = workshop.notebook.shell.history_manager
+    for number in range(5000):
+        for history in (manager.input_hist_raw, manager.input_hist_parsed):
+            history.append(f"def g(a):\n    return a + {number}")
+    assert [edit.cell for edit in workshop.repair("task").edits] == [2]
+
+
+def test_several_subjects_get_one_fix(workshop):
+    workshop.run('db = sqlite3.connect("stock.db")', TASK, "collate = lambda rows: rows\nfine = [1]")
+    subjects = [Subject(name, workshop.notebook[name]) for name in ("fine", "task", "collate")]
+    options = Options("multiprocessing", namespace=workshop.notebook.shell.user_ns)
+    reports = _fixes.attach_together(check_all(subjects, options), subjects, options)
+    assert [report.fix is not None for report in reports] == [False, True, False]
+    workshop.run(reports[1].fix.code)
+    assert workshop.on_worker("task, collate", "obj[1](obj[0](0))", "multiprocessing") == 8
+
+
+def test_a_fix_is_not_promised_where_there_can_be_none(workshop):
+    workshop.run("rows = (n for n in [1])\nlock = threading.Lock()")
+    assert [_fixes.may_have_fix(workshop.notebook.check(name, load=False)) for name in ("rows", "lock")] == [
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: pickle_magic.make_picklable([], "lock"), "go with a class"),
+        (lambda: pickle_magic.make_picklable(int, []), "takes one object"),
+        (lambda: pickle_magic.make_picklable(n for n in []), "each item once"),
+        (lambda: pickle_magic.leave_out({}, "a"), "not a `dict`"),
+        (lambda: pickle_magic.rebuildable(dict), "name its `parts`"),
+    ],
+)
+def test_a_helper_that_is_misused_says_how(call, message):
+    with pytest.raises(TypeError, match=message):
+        call()
+
+
+def test_what_travels_as_source_needs_nothing_else():
+    exports, _, _ = as_source._published()
+    for function in (part for entry in _catalog.entries(LiveState) for part in (entry.read, entry.make)):
+        steps = (step for code in nested_code(function.__code__) for step in dis.get_instructions(code))
+        used = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+        assert function.__name__ in vars(exports) or used <= {*vars(exports), *vars(builtins)}, function
+    tree = ast.parse(as_source.zlib.decompress(as_source._packed_source()))
+    names = [node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    names += [node.targets[0].id for node in tree.body if isinstance(node, ast.Assign)]
+    assert len(names) == len(set(names))

@@ -1,0 +1,152 @@
+"""Code that would go by name, and source that is itself the bug."""
+
+import sys
+
+import pytest
+
+LAZY_PACKAGE = """
+    %%writefile kit.py
+    import importlib, sys, types
+    class Lazy(types.ModuleType):
+        def __getattr__(self, name):
+            if name.startswith("__"):
+                raise AttributeError(name)
+            return getattr(importlib.import_module("math"), name)
+    maths = sys.modules["kit.maths"] = Lazy("kit.maths")
+"""
+
+
+def test_a_pool_gets_the_code_as_it_is_when_each_task_is_sent(workshop, has_snapshot):
+    workshop.run("""
+        import dataclasses, enum, functools
+        SCALE, limit = 2, 7
+        class Unit(enum.Enum):
+            BOX = 10
+        @functools.cache
+        def fib(n):
+            return n if n < 2 else fib(n - 1) + fib(n - 2)
+        class Step: pass
+        class Double(Step): pass
+        @dataclasses.dataclass
+        class Order:
+            unit: Unit
+            def size(self, by=lambda x: x):
+                return by(self.unit.value * SCALE * fib(5)), len(Step.__subclasses__()), eval("limit")
+        order = Order(Unit.BOX)
+    """)
+    fix = workshop.repair("order", "multiprocessing")
+    assert "`eval`" in fix.assumptions[0]
+    assert workshop.run("SCALE = 3").on_worker("order", "obj.size()", "multiprocessing") == (150, 1, 7)
+    assert workshop.run_all_with(fix).on_worker("order", "obj.size()[0]", "multiprocessing") == 150
+
+
+def test_plain_pickle_stores_lambdas_and_classes(workshop, has_snapshot):
+    workshop.run("""
+        import collections, enum, functools
+        def counter():
+            count = 0
+            def tick():
+                nonlocal count
+                count += 1
+            def read():
+                return count
+            return tick, read
+        class Mode(enum.Enum):
+            RAIL = 1
+        class Point:
+            def __init__(self, x):
+                self.x, self.twice = x, lambda x: 2 * x
+        old = Point(1)
+        class Point:
+            x = "new"
+        plan = {"pair": counter(), "table": collections.defaultdict(lambda: 7), Mode.RAIL: [old, Point()],
+                "part": functools.partial(lambda a, b: a - b, 5)}
+    """)
+    fix = workshop.repair("plan", "pickle")
+    workshop.run(fix.code)
+    assert workshop.notebook["plan['pair'][0].__name__, plan['table']['a']"] == ("tick", 7)
+    facts = """obj['pair'][0]() or obj['pair'][1](), obj['table']['z'], obj['part'](1), list(obj)[2].name,
+        [point.x for point in list(obj.values())[2]], list(obj.values())[2][0].twice(4)"""
+    assert workshop.on_worker("plan", facts, "pickle") == (1, 7, 4, "RAIL", [1, "new"], 8)
+
+
+def test_loading_in_the_same_notebook_leaves_its_classes_as_they_are(workshop):
+    workshop.run("import pickle\nRATE = 1\nclass Tax:\n    def of(self, x):\n        return RATE * x\ntax = Tax()")
+    workshop.repair("tax", "pickle")
+    workshop.run("copy = pickle.loads(pickle.dumps(tax))\nRATE = 5")
+    assert workshop.notebook["type(copy) is Tax, tax.of(2)"] == (True, 10)
+
+
+def test_a_module_that_only_this_process_finds_is_sent_by_value(workshop, has_snapshot):
+    (workshop.folder / "src").mkdir()
+    (workshop.folder / "src" / "rules.py").write_text("def shout(text):\n    return text.upper()\n")
+    workshop.run("import sys\nsys.path.append('src')\nfrom rules import shout")
+    workshop.repair("shout")
+    assert workshop.on_worker("shout", "obj('a')") == "A"
+
+
+def test_what_a_cell_has_set_in_your_own_module_is_not_left_behind(workshop):
+    workshop.run("%%writefile limits.py\nMOST = 1", "import limits\nvars(limits).update(MOST=7)")
+    fix = workshop.run("def most(x):\n    return limits.MOST").repair("most", "multiprocessing")
+    assert "`limits.MOST`" in " ".join(fix.effects)
+    assert workshop.on_worker("most", "obj(0)", "multiprocessing") == 7
+
+
+def test_a_lazy_module_is_imported_where_it_is_used(workshop, has_snapshot):
+    workshop.run(
+        LAZY_PACKAGE,
+        "import kit\nfrom kit import Lazy, maths as m\nalias = kit.maths\nmath = Lazy('math')",
+        "class Tool:\n\tdef root(self, x): return m.sqrt(x)\n\tdef floor(self, x):\n\t\treturn alias.floor(x + math.e)",
+    )
+    fix = workshop.repair("Tool")
+    assert "x): from kit import maths as m; return" in fix.code
+    assert "\t\timport math\n" in fix.code
+    assert workshop.on_worker("Tool", "obj().root(9), obj().floor(2.5)") == (3, 5)
+    assert workshop.run_all_with(fix).on_worker("Tool", "obj().root(9)") == 3
+
+
+def test_a_lazy_module_that_a_closure_holds_is_imported_on_arrival(workshop):
+    workshop.run(LAZY_PACKAGE, "from kit import maths\nroots = [lambda x: maths.sqrt(x)]")
+    assert "make_picklable(maths)" in workshop.repair("roots").code
+    assert workshop.on_worker("roots", "obj[0](9)") == 3
+
+
+def test_a_lazy_import_is_made_inside_the_function_and_never_set_off(workshop):
+    is_built_in = sys.version_info >= (3, 15)
+    cell = "lazy import colorsys" if is_built_in else "from kit import Lazy\ncolorsys = Lazy('colorsys')"
+    workshop.run(LAZY_PACKAGE, cell, "def grey(x):\n    return colorsys.rgb_to_hls(x, x, x)[1]")
+    assert "    import colorsys\n" in workshop.repair("grey").code
+    assert type(workshop.notebook.shell.user_ns["colorsys"]).__name__ == ("lazy_import" if is_built_in else "Lazy")
+    assert workshop.on_worker("grey", "obj(0.5)") == 0.5
+
+
+@pytest.mark.parametrize("subject", ["Sum", "Sum([1, 2], 1)"], ids=["a class", "an instance"])
+def test_a_forgotten_self_is_written_and_one_that_ships_is_pointed_out(workshop, has_snapshot, subject):
+    workshop.run("""
+        rows, scale = (n for n in range(99)), 1
+        class Sum:
+            def __init__(self, rows, scale):
+                self.rows, self.scale = rows, scale
+            def run(self):
+                return scale * sum(row for row in rows)
+    """)
+    name = subject if subject == "Sum" else workshop.run(f"one = {subject}") and "one"
+    fix = workshop.repair(name)
+    assert fix.assumptions == ("`Sum.run` means its own `self.rows`, and not the global `rows` that it uses now",)
+    assert "still uses the global `scale`" in fix.effects[0]
+    assert workshop.on_worker(name, "(obj([1, 2], 1) if callable(obj) else obj).run()") == 3
+
+
+def test_self_is_not_guessed_where_both_readings_make_sense(workshop):
+    workshop.run("""
+        db = sqlite3.connect("stock.db")
+        class Copier:
+            def __init__(self):
+                self.db = sqlite3.connect(":memory:")
+            def own(self):
+                return self.db
+            def source(self):
+                return db.execute("select count(*) from shelf").fetchone()
+    """)
+    workshop.repair("Copier")
+    assert workshop.on_worker("Copier", "obj().source()") == (2,)
