@@ -33,6 +33,7 @@ class ErrorId(_Id):
     ITEMS_BEFORE_STATE = "items-before-state"
     LOAD_ERROR = "load-error"
     RETURN_VALUE = "return-value"
+    CUT_SHORT = "cut-short"
 
 
 class WarningId(_Id):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import sys
+import warnings
 from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any, Literal
@@ -182,6 +184,13 @@ class Report:
     def ok(self) -> bool:
         """Whether the object ships. An unknown status is not ok."""
         return self.status is Status.OK
+
+    def __bool__(self) -> bool:
+        """Always true, as for any object. Since `assert check(x)` would so pass in silence, it warns of a failure."""
+        if not self.ok and not sys._getframe(1).f_globals.get("__name__", "").startswith("pickle_magic."):
+            message = f"a Report is always true, but this one's status is {self.status}: test its `.ok` instead"
+            warnings.warn(message, stacklevel=2)
+        return True
 
     def raise_if_failed(self, *, warnings: bool = False) -> None:
         """Raise `CheckFailed` unless the status is ok; with `warnings`, also if there is a warning."""

@@ -40,7 +40,7 @@ def run_examples(notebook, markdown):
             result = notebook.shell.run_cell(cell, store_history=True)
         displays = "\n".join(output.data["text/plain"] for output in captured.outputs)
         shown.append((displays or captured.stdout).strip())
-        assert result.success or "failed on pickling" in displays, captured.stdout + captured.stderr
+        assert result.success or displays.startswith("pickle_magic: "), captured.stdout + captured.stderr
         if expected:
             matches = doctest.OutputChecker().check_output(expected.strip(), shown[-1], doctest.ELLIPSIS)
             assert matches, f"{cell}\nshowed:\n{shown[-1]}"

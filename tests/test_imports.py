@@ -11,8 +11,10 @@ PACKAGE = Path(pickle_magic.__file__).parent
 # In each folder, a module may import only what stands in a later row than its own.
 LAYERS = {
     "": [
-        "__init__",
+        "__init__ __main__",
+        "_command _pytest_plugin",
         "_ipython",
+        "_failures",
         "_api",
         "_check",
         "_fixes",

@@ -93,7 +93,7 @@ def test_magics_options_and_settings(notebook):
         "line": {"checkpickle", "picklebar", "picklewatch"},
         "cell": {"checkpickle"},
     }
-    assert " ".join(flags()) == "-t --target --no-load --fix --call --raise --timeout -o --output"
+    assert " ".join(flags()) == "-t --target --no-load --fix --call --raise --strict --live --timeout -o --output"
     [config] = (each for each in notebook.shell.configurables if type(each).__name__ == "PickleMagic")
     assert " ".join(sorted(config.trait_names(config=True))) == (
         "catch_up_budget cell_budget debug explain_failures ignore_names ignore_types ignore_warnings slice_budget "
@@ -105,5 +105,6 @@ def test_targets():
     assert " ".join(_targets.names()) == (
         "cloudpickle pickle multiprocessing multiprocessing:spawn multiprocessing:forkserver multiprocessing:fork "
         "multiprocessing:process multiprocessing:dataloader multiprocessing:process-fork joblib joblib:loky "
-        "joblib:multiprocessing ray ray:code ray:data dask dask:submit dask:scatter spark spark:broadcast dill"
+        "joblib:multiprocessing joblib:multiprocessing-fork joblib:dump ray ray:code ray:value ray:data dask "
+        "dask:submit dask:scatter spark spark:broadcast dill torch:save datasets"
     )

@@ -9,6 +9,7 @@ from pickle_magic._advice import by_type
 from pickle_magic._advice.context import Advice, AdviceContext, a, sentences
 from pickle_magic._ids import ErrorId
 from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._targets.description import TargetSpec
 from pickle_magic._wording import code
 
 
@@ -103,19 +104,21 @@ def _missing_in_main(context: AdviceContext) -> Advice:
 def _missing_module(context: AdviceContext) -> Advice:
     named = re.search(r"No module named '([^']+)'", context.culprit.cause)
     module = named[1] if named else context.step.type_module
-    target = context.target
+    return Advice(
+        ErrorId.MISSING_MODULE,
+        f"a new process cannot import {code(module)}",
+        "code from a module is sent as a name; the module itself and this process's `sys.path` stay behind",
+        module_remedy(context.target, module),
+    )
+
+
+def module_remedy(target: TargetSpec, module: str) -> str:
     ways = [f"install {code(module)} where it is loaded", target.ships_a_module]
     if target.cloudpickle:
         ways.append(f"call {code(f'{target.cloudpickle}.register_pickle_by_value({module})')}")
     elif not target.ships_a_module:
         ways.append("put its folder on `PYTHONPATH` there")
-    remedy = ", or ".join(filter(None, ways))
-    return Advice(
-        ErrorId.MISSING_MODULE,
-        f"a new process cannot import {code(module)}",
-        "code from a module is sent as a name; the module itself and this process's `sys.path` stay behind",
-        remedy,
-    )
+    return ", or ".join(filter(None, ways))
 
 
 def _missing_name(context: AdviceContext) -> Advice:

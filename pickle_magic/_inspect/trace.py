@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import itertools
 import linecache
+import textwrap
 import traceback
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
@@ -18,6 +20,10 @@ from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._inspect.static import MISSING
 
 MAX_CHAIN = 20
+
+
+class StillWaiting(KeyboardInterrupt):
+    """Stands for an interrupt that has not come. Its traceback is the stack of code that is still running."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +91,19 @@ class Trace:
         """Those of the cell and of the user's functions, down to the first call into a library; innermost first."""
         frames = itertools.dropwhile(lambda frame: not frame.is_users, _frames(self.error.__traceback__))
         return list(itertools.takewhile(lambda frame: frame.is_users, frames))[::-1]
+
+    @property
+    def is_live(self) -> bool:
+        return type(self.error) is StillWaiting
+
+    @property
+    def source(self) -> str:
+        """Of the outermost code of the user's: a cell, a script or a test."""
+        code = self.users_frames[-1].frame.f_code if self.users_frames else None
+        lines = linecache.getlines(code.co_filename) if code else []
+        if code is None or code.co_name.startswith("<"):
+            return "".join(lines)
+        return textwrap.dedent("".join(inspect.getblock(lines[code.co_firstlineno - 1 :])))
 
     def find(self, package: str, *functions: str) -> Frame | None:
         """The outermost frame in `package`, or in a module under it; if `functions` are given, in one of them."""

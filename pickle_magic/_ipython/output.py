@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 import sys
-import time
 import uuid
 from typing import TYPE_CHECKING, Protocol
 
@@ -12,8 +11,6 @@ from pickle_magic._wording import printable
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
-
-PAUSE = 0.2  # seconds between drawings of progress
 
 
 class Drawable(Protocol):
@@ -28,24 +25,24 @@ class Output:
         self._can_update = hasattr(self._publisher, "session")
         self._id = uuid.uuid4().hex
         self._shown = ""
-        self._drawn_at = -PAUSE
-        self._phases: set[str] = set()
 
-    def progress(self, view: Drawable, status: str, phase: str) -> None:
-        """Show `view` for now, or in a terminal the one line `status`. A new phase may be long, so it always shows."""
-        if phase in self._phases and time.monotonic() - self._drawn_at < PAUSE:
-            return
-        self._phases.add(phase)
+    def progress(self, view: Drawable, status: str) -> None:
+        """Show `view` for now, or in a terminal the one line `status`."""
         if self._can_update:
             self._publish(view)
         else:
             self._status_line(status)
-        self._drawn_at = time.monotonic()
 
     def finish(self, view: Drawable) -> None:
         if not self._can_update:
             self._status_line("")
         self._publish(view)
+
+    def withdraw(self) -> bool:
+        """Take back what was shown, where that can be done."""
+        if self._can_update:
+            self._publisher.publish({"text/plain": ""}, transient={"display_id": self._id}, update=True)
+        return self._can_update
 
     def _publish(self, view: Drawable) -> None:
         html = view.html()

@@ -70,3 +70,5 @@ class Launcher:
     """Objects that send what the user gave them to workers, such as a data loader or a tuner."""
 
     types: str
+    sends: tuple[str, ...] = ()  # the attributes that it gives to each process that it starts
+    target: Callable[[Any], str | None] = lambda launcher: None  # how its own workers get them, if it has any

@@ -35,9 +35,15 @@ def numpy_array(array: Any, dump: Dump) -> Reduction | None:
         if view.size > _MOST_OBJECTS:  # a broadcast view can stand for more than the machine holds
             dump.before_library_code("a listing of a very large object array")
         return dump.dump_object_array(array) if type(array).__module__ == "numpy" else None
-    if not dump.leaves_out(array, view.nbytes):
+    is_read_only = array is view and dump.arrives_read_only(view.nbytes)
+    if dump.leaves_out(array, view.nbytes):
+        return blank_array, (type(array), view.shape, view.dtype, *([False] if is_read_only else []))
+    if not is_read_only:
         return None
-    return blank_array, (type(array), view.shape, view.dtype)
+    frozen = view.view()
+    frozen.flags.writeable = False
+    reduction: Reduction = frozen.__reduce_ex__(5)  # this protocol keeps the flag
+    return reduction
 
 
 def _is_small_and_plain(array: Any) -> bool:
@@ -76,12 +82,15 @@ def _as_ndarray(array: Any) -> Any:
     return array if type(array) is ndarray else ndarray.view(array, ndarray)
 
 
-def blank_array(cls: type, shape: tuple[int, ...], dtype: Any) -> Any:
+def blank_array(cls: type, shape: tuple[int, ...], dtype: Any, writable: bool = True) -> Any:
     numpy = importlib.import_module("numpy")
     try:
-        return numpy.ndarray.__new__(cls, shape, dtype, numpy.zeros(shape, dtype))
+        array = numpy.ndarray.__new__(cls, shape, dtype, numpy.zeros(shape, dtype))
     except MemoryError:
-        return numpy.ndarray.__new__(cls, shape, dtype, bytearray(dtype.itemsize), 0, (0,) * len(shape))
+        array = numpy.ndarray.__new__(cls, shape, dtype, bytearray(dtype.itemsize), 0, (0,) * len(shape))
+    if not writable:
+        array.flags.writeable = False
+    return array
 
 
 def blank_masked_array(cls: type, shape: tuple[int, ...], dtype: Any, fill_value: object) -> Any:

@@ -17,9 +17,11 @@ from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Proviso, Red
 from pickle_magic._libraries.shared_advice import (
     EVENT_WRITER,
 )
+from pickle_magic._libraries.stdlib.start_method import default_start_method
 
 _REGISTRIES = ("_modules", "_parameters", "_buffers")
 _SEQUENCES = "torch.nn.modules.container.Sequential torch.nn.modules.container.ModuleList"
+LOADER_PARTS = ("dataset", "collate_fn", "worker_init_fn")
 _STORAGE_HEADER = 250  # bytes that `torch.save` puts around a storage's data
 
 
@@ -50,14 +52,32 @@ def shared_tensor(tensor: Any, dump: Dump) -> Reduction:
     plain = dump.stand_in(tensor)
     if tensor.is_nested or tensor.is_quantized:
         return plain
+    if "sparse" not in str(tensor.layout):
+        _require_shareable(tensor.untyped_storage())  # a layout that has no storage raises here
     return blank_tensor, (type(tensor), tuple(tensor.shape), tensor.dtype, tensor.requires_grad)
 
 
 def shared_storage(storage: Any, dump: Dump) -> Reduction:
     if storage.device.type in ("cuda", "meta"):
         dump.real(storage)  # refuses both
+    _require_shareable(storage)
     dump.stand_in(storage)
     return blank_storage, (storage.nbytes(), None)
+
+
+def _require_shareable(storage: Any) -> None:
+    if storage.device.type not in ("cpu", "cuda", "meta"):
+        raise RuntimeError("_share_filename_: only available on CPU")
+
+
+def _loaders_target(loader: object) -> str | None:
+    settings = instance_dict(loader)
+    if not settings.get("num_workers"):
+        return None
+    context = settings.get("_DataLoader__multiprocessing_context")
+    method = class_attribute(type(context), "_name") if context else MISSING
+    forks = (default_start_method() if method is MISSING else method) == "fork"
+    return "multiprocessing:process-fork" if forks else "multiprocessing:dataloader"
 
 
 def blank_storage(size: int, dtype: Any) -> Any:
@@ -107,7 +127,7 @@ ENTRIES = [
     ReducerRule("torch.*.reduce_storage", shared_storage),
     ReducerRule("torch.*.reduce_event", ships),
     NamedParts("torch.nn.modules.module.Module", _module_parts, hides=_REGISTRIES),
-    Launcher("torch.utils.data.dataloader.DataLoader"),
+    Launcher("torch.utils.data.dataloader.DataLoader", LOADER_PARTS, _loaders_target),
     RandomSource(
         "torch._C.Generator torch.Generator",
         "torch.Generator().manual_seed(seed)",

@@ -88,7 +88,8 @@ def _detail(report: Report) -> str:
     if not report.ok:
         return ""
     size = "" if report.size is None else wording.size(report.size)
-    return ", ".join(filter(None, [size, "" if report.loaded else "load not tested"]))
+    measured = ", ".join(filter(None, [size, "" if report.loaded else "load not tested"]))
+    return "; ".join(filter(None, [measured, _targets.spec(report.target).scope]))
 
 
 def _groups(culprits: Sequence[Culprit]) -> list[list[Culprit]]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pickle_magic import _targets
 from pickle_magic import _wording as wording
-from pickle_magic._render import build_view, html, style, text
+from pickle_magic._render import build_view, buttons, html, style, text
 from pickle_magic._render.markup import Markup, details, join, page, sentence, summary, tag
 from pickle_magic._report import Report
 
@@ -22,6 +23,7 @@ class Overview:
     reports: Sequence[Report]
     above: str = ""  # a sentence that introduces the reports
     below: str = ""  # a sentence that says what is going on, or what to do next
+    command: str = ""  # the magic that looks for a fix, for a button beside that sentence
 
     def text(self) -> str:
         parts = _Parts(self.reports)
@@ -46,6 +48,7 @@ class Overview:
                 aside(parts.cut_line),
                 _fold("ok", parts.fine_line, _rows(parts.fine)),
                 aside(self.below),
+                buttons.find_fix(self.command) if self.command else Markup(),
             )
         )
 
@@ -99,7 +102,9 @@ class _Parts:
         targets = " or ".join(dict.fromkeys(report.target for report in self.fine))
         loaded = all(report.loaded for report in self.fine)
         line = f"{targets} can serialize {'and load ' if loaded else ''}{_names(self.fine)}"
-        return line if loaded else f"{line} (load not tested)"
+        scopes = dict.fromkeys(_targets.spec(report.target).scope for report in self.fine)
+        detail = "; ".join(filter(None, ["" if loaded else "load not tested", *scopes]))
+        return f"{line} ({detail})" if detail else line
 
 
 def _rank(report: Report) -> tuple[int, int, int]:

@@ -15,9 +15,10 @@ from functools import cache
 from pickle_magic import _catalog, _log
 from pickle_magic._call import Call
 from pickle_magic._errors import TargetError
+from pickle_magic._inspect.ownership import mark_installed
 from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import describe_error, lineage
-from pickle_magic._libraries.base import Sender
+from pickle_magic._libraries.base import Launcher, Sender
 from pickle_magic._targets import plugin
 from pickle_magic._targets.base import DumpPlan, in_one_piece
 from pickle_magic._targets.description import TargetSpec
@@ -36,14 +37,16 @@ def spec(target: str) -> TargetSpec:
 
 
 def names(*, only_installed: bool = False) -> list[str]:
-    """Every valid spelling of a target."""
-    listed = [each for each in _built_in().values() if each.listed and (not only_installed or _is_installed(each))]
+    """Every valid spelling of a target; or, to choose from, one spelling of each that is installed."""
+    listed = [each for each in _built_in().values() if each.listed]
+    if only_installed:
+        listed = [each for each in listed if not each.newer_name and _is_installed(each)]
     return [each.name for each in listed] + _plugins()
 
 
 def installed() -> list[str]:
     """The targets that can be used here, without roles."""
-    return [each.name for each in _engines() if each.listed and _is_installed(each)] + _plugins()
+    return [each.name for each in _engines() if each.listed and each.in_table and _is_installed(each)] + _plugins()
 
 
 def require(target: str) -> None:
@@ -62,6 +65,9 @@ def own_target(value: object) -> str | None:
     """The engine whose wrapper this is, if it is one."""
     if type(value) is Call:
         return own_target(value.function)
+    for launcher in _catalog.entries_for(Launcher, type(value)):
+        if target := launcher.target(value):
+            return target
     owners = (each for each in _engines() if each.is_wrapper and each.is_wrapper(value))
     return next((each.name for each in owners if _is_installed(each)), None)
 
@@ -81,6 +87,8 @@ def planner(target: str) -> Planner:
     """Import the target's engine, and give the function that plans its dumps."""
     require(target)
     chosen = spec(target)
+    if chosen.needs:
+        mark_installed(chosen.needs)
     try:
         sending = chosen.sending()
     except Exception as error:
@@ -117,7 +125,8 @@ def _engines() -> list[TargetSpec]:
 
 def _choices(mistaken: str) -> str:
     """An engine's roles if the engine is right, and else the engines."""
-    valid = [each.name for each in _built_in().values() if each.listed and each.engine == mistaken.partition(":")[0]]
+    shown = [each for each in _built_in().values() if each.listed and not each.newer_name]
+    valid = [each.name for each in shown if each.engine == mistaken.partition(":")[0]]
     valid = valid or [each.name for each in _engines() if each.listed] + _plugins()
     nearest = difflib.get_close_matches(mistaken.lower(), valid, n=1)
     return "".join(f"did you mean {name!r}? or " for name in nearest) + f"choose from {', '.join(valid)}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pickle_magic._libraries.rules import Audited
 from pickle_magic._targets.base import Serializer, Transport, Worker
 from pickle_magic._targets.description import Sending, TargetSpec
 from pickle_magic._targets.signs import FailureSigns, Level, dumping_in
@@ -21,5 +20,4 @@ def _sending() -> Sending:
 ENTRIES = [
     TargetSpec("cloudpickle", _sending, position=0, cloudpickle="cloudpickle"),
     FailureSigns(Level.SERIALIZER, dump=dumping_in("cloudpickle", "cloudpickle", "Pickler.dump", "obj")),
-    Audited("cloudpickle.*"),
 ]

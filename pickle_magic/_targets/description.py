@@ -27,7 +27,9 @@ class TargetSpec:
     _: KW_ONLY
     role: str = ""
     position: int = 100  # in lists of targets
-    listed: bool = True  # offered as a choice, and a column of `--target all`
+    listed: bool = True  # offered as a choice
+    in_table: bool = True  # a column of `--target all`, if it is its engine's first
+    newer_name: str = ""  # the same target under the name that is shown
     needs: str = ""  # the module that must be importable
     install: str = ""  # what to give to pip
     is_wrapper: Callable[[object], bool] | None = None  # whether an object is the engine's own, and so picks it
@@ -38,6 +40,8 @@ class TargetSpec:
     cloudpickle: str = ""  # the module whose `register_pickle_by_value` it obeys
 
     # The words of its advice.
+    elsewhere: str = ""  # the target that the same code gets on macOS and Windows
+    scope: str = ""  # what an `ok` does and does not cover, where the name alone could mislead
     there: str = "on the worker"  # where the copy lives
     home: str = "in an imported `.py` file"  # where a definition must be, for its name to be found
     by_value_instead: str = ""  # the nearest thing that sends the code itself
@@ -52,4 +56,4 @@ class TargetSpec:
     def verdict(self, stage: str, variable: str) -> str:
         """The start of every failure's headline."""
         action = "load" if stage == "load" else "serialize"
-        return f"{self.name} cannot {'copy' if self.only_copies else action} {code(variable)}"
+        return f"{self.newer_name or self.name} cannot {'copy' if self.only_copies else action} {code(variable)}"

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from pickle_magic._targets.base import Serializer, Transport, Worker
 from pickle_magic._targets.description import Sending, TargetSpec
-from pickle_magic._targets.signs import FailureSigns, Level, dumping_in
+from pickle_magic._targets.signs import FailureSigns, Level, dumping_in, reading_in
+
+_READING = reading_in("dill.load", "dill", "dill", "load", "file")
 
 
 def _sending() -> Sending:
@@ -17,5 +19,5 @@ def _sending() -> Sending:
 
 ENTRIES = [
     TargetSpec("dill", _sending, position=7, needs="dill", install="dill", has_workers=False, there="after loading"),
-    FailureSigns(Level.SERIALIZER, dump=dumping_in("dill", "dill", "Pickler.dump", "obj")),
+    FailureSigns(Level.SERIALIZER, dump=dumping_in("dill", "dill", "Pickler.dump", "obj"), read=_READING),
 ]

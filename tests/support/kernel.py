@@ -93,6 +93,15 @@ class Kernel:
         cell.reply = reply["content"]
         return cell
 
+    def wait_for_output(self, request, words, timeout=int(os.environ.get("W",120))):
+        """Wait until a running cell shows the words. Gives all that it has shown, which `collect` will not."""
+        cell = Cell()
+        while words not in cell.text:
+            message = self.client.get_iopub_msg(timeout=timeout)
+            if message["parent_header"].get("msg_id") == request:
+                cell.add(message)
+        return cell.text
+
     def attempt(self, code, timeout=180):
         """Run a cell that may fail."""
         return self.collect(self.send(code), timeout)

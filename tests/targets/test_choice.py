@@ -18,7 +18,7 @@ DOCS = Path(__file__).parents[2] / "docs/engines.md"
     ("target", "advice"),
     [
         ("Rey", "did you mean 'ray'? or choose from cloudpickle, pickle, multiprocessing, joblib, ray, dask"),
-        ("ray:", "choose from ray, ray:code, ray:data"),
+        ("ray:", "choose from ray, ray:code, ray:value"),
         ("", "choose from cloudpickle, pickle"),
         (3, "choose from cloudpickle, pickle"),
     ],

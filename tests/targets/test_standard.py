@@ -61,3 +61,12 @@ def test_deepcopy_has_its_own_verdict(notebook, value):
     else:
         copies = True
     assert notebook.check(value, target="deepcopy").ok == copies
+
+
+def test_a_failing_report_that_is_tested_for_truth_points_to_ok(notebook, recwarn):
+    notebook.run(CELL)
+    assert notebook.check("1", load=False)
+    failing = notebook.check("guard", load=False)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"`\.ok`"):
+        assert failing

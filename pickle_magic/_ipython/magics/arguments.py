@@ -18,7 +18,8 @@ Check that objects can be pickled, and show what stands in the way.
 
 %checkpickle [EXPR...] checks names or expressions; with none, every variable.
 %%checkpickle [NAME...] runs the cell as usual, and then checks the named
-variables, or else whatever the cell defined or changed."""
+variables, or else whatever the cell defined or changed.
+%checkpickle --fix by itself takes up the last cell that failed on pickling."""
 
 _EXAMPLES = """\
 examples:
@@ -39,7 +40,9 @@ class Arguments:
     load: bool
     fix: bool
     call: bool
+    live: bool
     raises: bool
+    strict: bool
     timeout: float | None
     output: str | None
 
@@ -79,6 +82,8 @@ def _parser() -> _Parser:
     add("--fix", action="store_true", help="offer a cell that repairs the failure, once it has passed a trial")
     add("--call", action="store_true", help="check a call's function and arguments together, without running it")
     add("--raise", dest="raises", action="store_true", help="fail the cell unless everything is ok")
+    add("--strict", action="store_true", help="as --raise, and fail the cell for a warning too")
+    add("--live", action="store_true", help="also ask the workers of the engine that is running")
     add("--timeout", metavar="S", type=_seconds, help="seconds that each variable may take")
     add("-o", "--output", metavar="VAR", type=_variable, help="keep the report in VAR; a list, if there are several")
     add("expressions", nargs="*", help=argparse.SUPPRESS)
@@ -100,6 +105,8 @@ def parse(line: str) -> Arguments:
     arguments = Arguments(**{**found, "expressions": _expressions(found["expressions"])})
     if arguments.fix and arguments.target == "all":
         raise UsageError("--fix needs one target, not `all`")
+    if arguments.live and (arguments.target == "all" or not arguments.load):
+        raise UsageError("--live loads on the workers of one target, so it goes with neither `all` nor --no-load")
     calls = [isinstance(ast.parse(text, mode="eval").body, ast.Call) for text in arguments.expressions]
     if arguments.call and not (calls and all(calls)):
         raise UsageError("--call needs a call, such as `--call train(data, epochs=3)`")
@@ -145,5 +152,10 @@ def _split(source: str) -> list[str]:
     tight = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.List | ast.Dict | ast.Set | ast.Tuple
     tight |= ast.GeneratorExp | ast.ListComp | ast.DictComp | ast.SetComp
     return [
-        ("{}" if isinstance(part, tight) else "({})").format(ast.get_source_segment(listed, part)) for part in parts
+        ("{}" if isinstance(part, tight) or _is_string(part) else "({})").format(ast.get_source_segment(listed, part))
+        for part in parts
     ]
+
+
+def _is_string(part: ast.AST) -> bool:
+    return isinstance(part, ast.Constant) and isinstance(part.value, str)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -15,14 +13,17 @@ from pickle_magic import _targets
 from pickle_magic import _wording as wording
 from pickle_magic._check import check_all
 from pickle_magic._errors import CheckFailed, TargetError
-from pickle_magic._ipython.magics import arguments, subjects
+from pickle_magic._failures.next_step import users_of_handles
+from pickle_magic._ipython import last_failure
+from pickle_magic._ipython.interrupts import interruptible
+from pickle_magic._ipython.magics import arguments, remarks, subjects
 from pickle_magic._ipython.magics.arguments import Arguments
 from pickle_magic._ipython.output import Drawable, Output
 from pickle_magic._ipython.variables import Variables
 from pickle_magic._render import build_view
 from pickle_magic._render.overview import Overview
 from pickle_magic._render.target_table import TargetTable
-from pickle_magic._report import Report
+from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
 
 if TYPE_CHECKING:
@@ -58,17 +59,28 @@ def run(
     """
     try:
         parsed = validate(line)
-        with _interruptible():
-            chosen = _subjects(shell, config, parsed, default_names, local_names)
-            reports = _Check(shell, config, parsed).run(chosen)
+        with interruptible():
+            check = _Check(shell, config, parsed)
+            is_bare_fix = parsed.fix and not parsed.expressions and default_names is None
+            reports = check.fix_last_failure() if is_bare_fix else []
+            reports = reports or check.run(_subjects(shell, config, parsed, default_names, local_names))
     except (UsageError, TargetError) as error:
         return UsageError(str(error))
     except KeyboardInterrupt:
         return _without_traceback(KeyboardInterrupt(), "the check was interrupted")
     if parsed.output:
         shell.user_ns[parsed.output] = reports[0] if len(reports) == 1 else reports
-    failed = next((report for report in reports if not report.ok), None)
-    return _without_traceback(CheckFailed(failed), build_view.headline(failed)) if parsed.raises and failed else None
+    return _failure(reports, parsed) if parsed.raises or parsed.strict else None
+
+
+def _failure(reports: Sequence[Report], parsed: Arguments) -> CheckFailed | None:
+    for report in reports:
+        if not report.ok:
+            return _without_traceback(CheckFailed(report), build_view.headline(report))
+    for report in reports if parsed.strict else ():
+        if report.warnings:
+            return _without_traceback(CheckFailed(report), report.warnings[0].headline)
+    return None
 
 
 def _subjects(
@@ -91,6 +103,7 @@ class _Check:
     """Checks for each chosen target in turn, and keeps the output up to date."""
 
     def __init__(self, shell: InteractiveShell, config: PickleMagic, parsed: Arguments) -> None:
+        self._shell, self._config, self._parsed = shell, config, parsed
         self._output = Output(shell)
         self._columns = _targets.installed() if parsed.target == "all" else []
         self._options = Options(
@@ -100,6 +113,8 @@ class _Check:
             fix=parsed.fix,
             timeout=parsed.timeout or config.timeout,
             namespace=shell.user_ns,
+            live=parsed.live,
+            ignore_warnings=frozenset(config.ignore_warnings),
         )
         self._done: list[Report] = []
         self._pending: Sequence[Report] = ()
@@ -109,38 +124,59 @@ class _Check:
             self._output.finish(Overview([], below="no variable to check; name one, as in `%checkpickle train`"))
             return []
         targets: Sequence[str | None] = [*self._columns] or [self._options.target]
-        try:
+        with self._shown_if_stopped():
             for target in targets:
                 self._done += check_all(chosen, replace(self._options, target=target), self._progress)
                 self._pending = ()
+            below = "" if self._columns else "; ".join(filter(None, self._remarks(chosen)))
+        self._output.finish(self._view(below))
+        return self._done
+
+    def fix_last_failure(self) -> list[Report]:
+        """One fix for all that the last failed cell sent. No reports if there was none, or if it has been mended."""
+        failure = last_failure.recall(self._shell)
+        if failure is None:
+            return []
+        chosen = last_failure.nameless_subjects(self._shell, self._config, failure)
+        for expression, is_call in failure.expressions.items():
+            with suppress(UsageError):  # the variable is gone
+                chosen.append(subjects.evaluate(expression, self._shell.user_ns, [], as_call=is_call))
+        options = replace(self._options, target=self._options.target or failure.target)
+        with self._shown_if_stopped():
+            reports = check_all(chosen, replace(options, fix=False), self._progress)
+            if not any(report.status in (Status.DUMP, Status.LOAD) for report in reports):
+                self._pending = ()
+                return []
+            self._progress(reports, "writing and trying a fix")
+            reports = check_all(chosen, options)
+        self._output.finish(Overview(reports, above="for the last cell that failed on pickling:"))
+        return reports
+
+    def _remarks(self, chosen: Sequence[Subject]) -> Iterator[str]:
+        were_named = bool(self._parsed.expressions)
+        yield from remarks.about_paths(chosen, were_named=were_named)
+        in_use = None if self._config.target_is_chosen else _targets.in_use()
+        yield from remarks.about_other_targets(chosen, self._done, self._options, in_use)
+        if len(chosen) == 1 and not self._done[0].fix:
+            yield users_of_handles(self._done, Variables(self._shell, self._config).all())
+
+    @contextmanager
+    def _shown_if_stopped(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException:
             self._output.finish(self._view("the check stopped before it was complete"))
             raise
-        self._output.finish(self._view(""))
-        return self._done
 
     def _progress(self, reports: Sequence[Report], activity: str) -> None:
         self._pending = list(reports)
         failed = sum(report.status == "dump" for report in reports)
         so_far = f"{failed:,} of {wording.count(len(reports), 'variable')} failed to serialize; " if reports else ""
-        self._output.progress(self._view(f"{activity}…"), f"{so_far}{activity}…", activity.partition(" ")[0])
+        self._output.progress(self._view(f"{activity}…"), f"{so_far}{activity}…")
 
     def _view(self, below: str) -> Drawable:
         reports = [*self._done, *self._pending]
         return TargetTable(reports, self._columns, below) if self._columns else Overview(reports, below=below)
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """After a cell that awaits, ipykernel's handler would only cancel that cell, which has already ended."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_DFL if previous is None else previous)
 
 
 def _without_traceback(error: Error, message: str) -> Error:

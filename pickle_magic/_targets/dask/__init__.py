@@ -15,6 +15,13 @@ from pickle_magic._libraries.base import LibraryName, Sender, TypeAdvice
 from pickle_magic._targets.dask.failures import SIGNS
 from pickle_magic._targets.description import Sending, TargetSpec
 
+PACKAGES = ("dask", "dask_expr")  # the second held the frames in 2024
+
+
+def set_attributes(instance: object, attributes: dict[str, object]) -> None:
+    """Restores an object as Dask's serializer for attributes does: without its `__setstate__`."""
+    instance_dict(instance).update(attributes)
+
 
 def _sending() -> Sending:
     from pickle_magic._targets.dask import plan
@@ -23,7 +30,7 @@ def _sending() -> Sending:
 
 
 def _is_collection(value: object) -> bool:
-    return package_of(value) == "dask" and class_attribute(type(value), "__dask_graph__") is not MISSING
+    return package_of(value) in PACKAGES and class_attribute(type(value), "__dask_graph__") is not MISSING
 
 
 def _is_in_use() -> bool:

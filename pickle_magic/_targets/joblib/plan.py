@@ -9,9 +9,10 @@ import joblib
 from pickle_magic._inspect.static import home_module, instance_dict
 from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, Transport, Worker, in_one_piece
 from pickle_magic._targets.cloudpickle import cloudpickle_serializer
-from pickle_magic._targets.multiprocessing import plan as multiprocessing
+from pickle_magic._targets.multiprocessing.plan import spawned_worker
 
 _WORKER = Worker(inherits_path=True)
+_MAPPED_ABOVE = 2**20  # the default of `max_nbytes`; a larger array is mapped from a file
 
 
 def public_transport() -> Transport:
@@ -21,8 +22,10 @@ def public_transport() -> Transport:
 def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
     if home_module(value).endswith("loky.cloudpickle_wrapper") and "_obj" in instance_dict(value):
         return DumpPlan((DumpUnit.of(Part(instance_dict(value)["_obj"], "._obj"), public_transport()),))
-    if role == "multiprocessing":
-        return in_one_piece(value, multiprocessing.public_transport(), _undelayed)
+    if role.startswith("multiprocessing"):
+        # That backend has a plain pickler of its own, without multiprocessing's reducers for sockets and tensors.
+        worker = Worker(inherits_path=True, main="forked") if role.endswith("fork") else spawned_worker()
+        return in_one_piece(value, Transport(Serializer(read_only_above=_MAPPED_ABOVE), worker), _undelayed)
     pickler = joblib.externals.loky.backend.reduction._LokyPickler
     serializer = Serializer(
         pickler,
@@ -30,6 +33,7 @@ def plan(value: object, role: str, before_engine_code: Callable[[str], None]) ->
         build=lambda cls, file, protocol: cls(file, protocol=protocol),
         # joblib's own reducer for arrays uses plain pickle for any that it cannot map to a file.
         object_arrays=Serializer(),
+        read_only_above=_MAPPED_ABOVE,
     )
     return in_one_piece(value, Transport(serializer, _WORKER), _undelayed)
 

@@ -30,6 +30,6 @@ ENTRIES = [
     replace(_TASKS, role="fork", home=_IN_A_CELL),
     replace(_TASKS, role="process", by_value_instead=""),  # this is no task that another pool could run
     replace(_TASKS, role="dataloader", by_value_instead="or load without workers, with `num_workers=0`"),
-    replace(_TASKS, role="process-fork", home=_IN_A_CELL),
+    replace(_TASKS, role="process-fork", home=_IN_A_CELL, elsewhere="multiprocessing:dataloader"),
     SIGNS,
 ]

@@ -1,50 +1,83 @@
-"""How the pickling failures of pools, executors and processes look in a traceback."""
+"""How the pickling failures of pools, executors, queues and processes look in a traceback."""
 
 from __future__ import annotations
 
+import errno
 import sys
+from functools import partial
 from types import FunctionType
 from typing import Any
 
 from pickle_magic._inspect.peek import attribute
-from pickle_magic._inspect.static import (
-    MISSING,
-)
+from pickle_magic._inspect.static import MISSING, class_module, home_module, instance_dict
 from pickle_magic._inspect.trace import Trace
-from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, failed_dump
+from pickle_magic._libraries.stdlib.start_method import default_start_method
+from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, call_operands, failed_dump
+
+_DIED_AT_START = "the new process ended as it started, as it does when it cannot load this"
+_POOL_HANGS = "a pool waits for ever for a task that its workers cannot load, such as this"
+_DROPPED = "a queue dropped an item that it could not pickle, so whoever waits for it waits for ever"
 
 
-def is_starting_process(trace: Trace) -> bool:
-    return bool(trace.find("multiprocessing.reduction", "dump") and trace.find("multiprocessing", "BaseProcess.start"))
+def failed_start(trace: Trace, target: str, sent: list[object], whole: object = None) -> CellFailure | None:
+    """A `Process.start` that could not serialize the process, or whose child left before it had read it all."""
+    if not trace.find("multiprocessing", "BaseProcess.start"):
+        return None
+    error, wholes = trace.error, [] if whole is None else [whole]
+    # Windows writes straight into the child's pipe, which breaks. Elsewhere the write waits, as this end is still open.
+    is_broken = isinstance(error, ConnectionError) or (type(error) is OSError and error.errno == errno.EINVAL)
+    is_writing = trace.frames[-1].module in ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver")
+    if is_broken or (isinstance(error, KeyboardInterrupt) and is_writing):
+        return CellFailure(trace, target, "load", sent, quoted=False, introduction=_DIED_AT_START, whole=wholes)
+    if trace.find("multiprocessing.reduction", "dump") and not isinstance(error, KeyboardInterrupt):
+        return CellFailure(trace, target, "dump", sent, whole=wholes)
+    return None
+
+
+def _starting(trace: Trace) -> CellFailure | None:
+    process = trace.local("multiprocessing", "BaseProcess.start", "self")
+    if process is MISSING:
+        return None
+    parts = call_operands(*(attribute(process, name) for name in ("_target", "_args", "_kwargs")))
+    is_own = not class_module(type(process)).startswith("multiprocessing")
+    return failed_start(trace, "multiprocessing:process", [process] if is_own else parts)
 
 
 def _dump(trace: Trace) -> CellFailure | None:
-    if is_starting_process(trace):
-        process = trace.local("multiprocessing", "BaseProcess.start", "self")
-        parts = [attribute(process, name) for name in ("_target", "_args", "_kwargs")]
-        own_class = not type(process).__module__.startswith("multiprocessing")
-        return failed_dump(trace, "multiprocessing:process", *([process] if own_class else _task(*parts)))
     sent = trace.local("multiprocessing.reduction", "ForkingPickler.dumps", "obj")
-    return None if sent is MISSING else failed_dump(trace, "multiprocessing", *(pool_call(trace) or unpack_task(sent)))
+    if sent is MISSING:
+        return _starting(trace)
+    if is_dropped(trace):
+        return CellFailure(trace, "multiprocessing", "dump", [sent], introduction=_DROPPED, label="item")
+    return failed_dump(trace, "multiprocessing", *(pool_call(trace) or unpack_task(sent)))
+
+
+def is_dropped(trace: Trace) -> bool:
+    """Whether the error stayed in a queue's own thread."""
+    return trace.frames[0].module == "multiprocessing.queues"
 
 
 def result_failed(trace: Trace) -> bool:
     return "MaybeEncodingError" in trace.types or "in _sendback_result" in trace.text
 
 
-def _task(function: object, args: Any, kwargs: Any) -> list[object]:
-    listed = args if type(args) in (tuple, list) else [args]
-    return [function, *listed, *(kwargs.values() if type(kwargs) is dict else ())]
+def came_back(trace: Trace) -> bool:
+    """A pool's thread dies of such a result, and an executor calls itself broken."""
+    if trace.find("multiprocessing.pool", "_handle_results"):
+        return True
+    return "BrokenProcessPool" in trace.types and "result_reader.recv()" in trace.text
 
 
 def unpack_task(sent: Any) -> list[object]:
     """The function and arguments in a pool's task or an executor's call item."""
     if type(sent).__name__ == "_CallItem":
-        return _task(sent.fn, sent.args, sent.kwargs)
+        if type(sent.fn) is partial and home_module(sent.fn.func) == "concurrent.futures.process":
+            return [*sent.fn.args, *(argument for call in sent.args[0] for argument in call)]  # a chunk of `map`
+        return call_operands(sent.fn, sent.args, sent.kwargs)
     if type(sent) is tuple and len(sent) == 5:
         function, args, kwargs = sent[2:]
         is_chunk = type(function) is FunctionType and function.__name__ in ("mapstar", "starmapstar")
-        return _task(args[0][0], args[0][1], {}) if is_chunk else _task(function, args, kwargs)
+        return call_operands(args[0][0], args[0][1], {}) if is_chunk else call_operands(function, args, kwargs)
     return [sent]
 
 
@@ -55,25 +88,64 @@ def pool_call(trace: Trace) -> list[object]:
         if type(items) in (list, tuple, range):
             return [mapping.names["func"], items]
     if applying := trace.find("multiprocessing.pool", "Pool.apply"):
-        return _task(*(applying.names[name] for name in ("func", "args", "kwds")))
+        return call_operands(*(applying.names[name] for name in ("func", "args", "kwds")))
     return []
 
 
 def _hung_pool(trace: Trace) -> CellFailure | None:
     """A worker that cannot load its task dies and is replaced, and the pool waits for the lost task for ever."""
     waiting = trace.find("multiprocessing.pool", "ApplyResult.get", "ApplyResult.wait", "IMapIterator.next")
-    pool = attribute(waiting.names["self"], "_pool") if waiting else None
+    pool = attribute(waiting.names["self"], "_pool") if waiting else trace.local("multiprocessing.pool", "join", "self")
     method = start_method(attribute(pool, "_pool"))  # ThreadPool has these frames too
+    if method is None or (trace.is_live and not _has_replaced_a_worker(pool)):
+        return None
     if method == "fork":
         return CellFailure(trace, "multiprocessing:fork", "late-definition", [pool])
-    return CellFailure(trace, "multiprocessing", "load", pool_call(trace), quoted=False) if method else None
+    sent = pool_call(trace)
+    if trace.is_live and not sent and attribute(pool, "_maxtasksperchild"):
+        return None  # such a pool replaces healthy workers too, and a guess needs more than that
+    initializer = [attribute(pool, "_initializer")] if sent else []
+    return CellFailure(trace, "multiprocessing", "load", sent + initializer, quoted=False, introduction=_POOL_HANGS)
+
+
+def _has_replaced_a_worker(pool: Any) -> bool:
+    """Finalizers are numbered as they are made, and the pool makes its own after those of its first workers."""
+    finalizers = [attribute(attribute(worker, "_popen"), "finalizer") for worker in list(pool._pool)]
+    keys = [instance_dict(finalizer).get("_key") for finalizer in finalizers]
+    own = pool._terminate._key
+    return bool(own) and any(key and key[1] > own[1] for key in keys)
+
+
+def _abandoned_queue(trace: Trace) -> CellFailure | None:
+    """A wait for a queue or a pipe, after all the processes that could have written to it have ended."""
+    waiting = trace.find("multiprocessing")
+    if waiting is None or waiting.module not in ("multiprocessing.queues", "multiprocessing.connection"):
+        return None
+    children = list(sys.modules["multiprocessing.process"]._children)
+    # Asking for an exit code would take it from whoever else waits for that process.
+    ended = sys.modules["multiprocessing.connection"].wait([child._sentinel for child in children], 0)
+    if not children or len(ended) < len(children):
+        return None
+    spawned = [child for child in children if start_method([child]) != "fork"]
+    if spawned and (trace.is_live or any(child.exitcode for child in spawned)):
+        introduction = "no process is left to answer; a spawned process ends at once if it cannot load this"
+        return CellFailure(trace, "multiprocessing:process", "load", quoted=False, introduction=introduction)
+    if trace.is_live or any(child.exitcode for child in children) or waiting.module != "multiprocessing.queues":
+        return None
+    introduction = "no process is left to answer; if one put an item that cannot be pickled, the queue dropped it"
+    return CellFailure(trace, "multiprocessing", "lost", introduction=introduction, label="ITEM")
+
+
+def _hang(trace: Trace) -> CellFailure | None:
+    return _starting(trace) or _hung_pool(trace) or _abandoned_queue(trace)
 
 
 def start_method(workers: object) -> str | None:
     """None for threads."""
-    if type(workers) is not list or not workers or type(workers[0]).__module__ != "multiprocessing.context":
+    if type(workers) is not list or not workers:
         return None
-    return workers[0]._start_method or sys.modules["multiprocessing"].get_start_method(allow_none=True)  # type: ignore[no-any-return]
+    popen = class_module(type(attribute(workers[0], "_popen")))
+    return popen.removeprefix("multiprocessing.popen_").partition("_")[0] if ".popen_" in popen else None
 
 
 def _target(trace: Trace) -> str | None:
@@ -83,10 +155,8 @@ def _target(trace: Trace) -> str | None:
     executor_type = getattr(sys.modules.get("concurrent.futures.process"), "ProcessPoolExecutor", None)
     values = [value for frame in trace.users_frames for value in list(frame.names.values())]
     contexts = [attribute(value, "_mp_context") for value in values if type(value) is executor_type]
-    only_spawned = contexts and all(attribute(context, "_name") in ("spawn", "forkserver") for context in contexts)
-    forks_by_default = sys.platform == "linux" and sys.version_info < (3, 14)
-    spawned = only_spawned or (not contexts and not forks_by_default)
-    return "multiprocessing" if spawned else "multiprocessing:fork"
+    methods = [attribute(context, "_name") for context in contexts] or [default_start_method()]
+    return "multiprocessing" if set(methods) <= {"spawn", "forkserver"} else "multiprocessing:fork"
 
 
-SIGNS = FailureSigns(Level.POOL, target=_target, dump=_dump, hang=_hung_pool, returned=result_failed)
+SIGNS = FailureSigns(Level.POOL, target=_target, dump=_dump, hang=_hang, returned=result_failed, came_back=came_back)

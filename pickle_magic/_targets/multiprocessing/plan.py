@@ -7,7 +7,10 @@ from contextlib import contextmanager
 from multiprocessing import context, reduction
 from typing import Any
 
-from pickle_magic._targets.base import DumpPlan, Serializer, Transport, Worker, in_one_piece
+from pickle_magic import _catalog
+from pickle_magic._inspect.static import instance_dict
+from pickle_magic._libraries.base import Launcher
+from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, Transport, Worker, in_one_piece
 
 TASKS = Serializer(reduction.ForkingPickler, pickle.DEFAULT_PROTOCOL)
 
@@ -49,7 +52,15 @@ def plan(value: object, role: str, before_engine_code: Callable[[str], None]) ->
         return in_one_piece(value, Transport(TASKS, Worker(inherits_path=True, main="forked")))
     if role in ("process", "dataloader"):
         context.get_spawning_popen()  # an AttributeError belongs here, where it selects the public route
-        return in_one_piece(
-            value, Transport(Serializer(TASKS.pickler, TASKS.protocol, context=_spawning), spawned_worker())
-        )
+        transport = Transport(Serializer(TASKS.pickler, TASKS.protocol, context=_spawning), spawned_worker())
+        if role == "dataloader" and (parts := _given_to_workers(value)):
+            return DumpPlan((DumpUnit(tuple(part.value for part in parts), transport, parts),))
+        return in_one_piece(value, transport)
     return in_one_piece(value, public_transport())
+
+
+def _given_to_workers(loader: object) -> tuple[Part, ...]:
+    """A loader itself stays here, with its sampler."""
+    held = instance_dict(loader)
+    names = [name for each in _catalog.entries_for(Launcher, type(loader)) for name in each.sends if name in held]
+    return tuple(Part(held[name], f".{name}", "attribute", name) for name in names)

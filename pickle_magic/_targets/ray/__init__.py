@@ -1,4 +1,4 @@
-"""Ray and Ray Tune."""
+"""Ray, with Tune, Data, Train and Serve."""
 
 from __future__ import annotations
 
@@ -14,11 +14,14 @@ from pickle_magic._inspect.static import (
     lineage,
 )
 from pickle_magic._libraries.base import Launcher, LibraryName, Sender, TypeAdvice
-from pickle_magic._libraries.rules import Audited, ClassRule, Dump, ReducerRule, Reduction
+from pickle_magic._libraries.rules import ClassRule, Dump, ReducerRule, Reduction
 from pickle_magic._targets.description import Sending, TargetSpec
-from pickle_magic._targets.ray.failures import SIGNS
+from pickle_magic._targets.ray.failures import LAZY_WRAPPERS, SIGNS
 
-_WRAPPERS = "ray.remote_function.* ray.actor.ActorClass* ray.tune.tuner.Tuner ray.tune.trainable.* *.ActorOptionWrapper"
+_WRAPPERS = (
+    "ray.remote_function.* ray.actor.ActorClass* ray.tune.tuner.Tuner ray.tune.trainable.* *.ActorOptionWrapper "
+    f"ray.serve.deployment.* {LAZY_WRAPPERS}"
+)
 
 
 def _sending() -> Sending:
@@ -61,10 +64,10 @@ _RAY = TargetSpec(
 ENTRIES = [
     _RAY,
     replace(_RAY, role="code"),
-    replace(_RAY, role="data"),
+    replace(_RAY, role="value"),
+    replace(_RAY, role="data", newer_name="ray:value"),  # it reads as Ray Data, which it is not
     SIGNS,
     LibraryName("ray", "Ray"),
-    Audited("ray.cloudpickle.*"),
     ClassRule("ray.actor.ActorHandle", _handle),
     ReducerRule("ray.*.object_ref_reducer ray.*.actor_handle_reducer", _handle),
     Sender("ray.ObjectRef* ray._raylet.* ray.tune.result_grid.*"),

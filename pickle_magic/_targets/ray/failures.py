@@ -4,28 +4,50 @@ from __future__ import annotations
 
 import re
 
-from pickle_magic._inspect.static import (
-    MISSING,
-)
+from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.trace import Trace
-from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, failed_dump, through
+from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, call_operands, failed_dump, through
+
+LAZY_WRAPPERS = "ray.data.dataset.Dataset ray.train.*.DataParallelTrainer"  # they send nothing until they run
 
 
 def _dump(trace: Trace) -> CellFailure | None:
     if trace.find("ray.tune", "_validate_trainable"):
-        return failed_dump(trace, "ray", trace.local("ray.tune", "_validate_trainable", "trainable"))
+        trainable = trace.local("ray.tune", "_validate_trainable", "trainable")
+        return failed_dump(trace, "ray", trainable, trace.local("ray.tune", "Tuner.__init__", "param_space"))
     if trace.find("ray.tune", "register_if_needed") and trace.find("ray.cloudpickle"):
-        return failed_dump(trace, "ray", trace.local("ray.tune", "register_if_needed", "run_object"))
+        trainable = trace.local("ray.tune", "register_if_needed", "run_object")
+        return failed_dump(trace, "ray", trainable, trace.local("ray.tune", "run", "config"))
+    if trace.find("ray.cloudpickle") and (owner := _library_object(trace)):
+        return owner
     if trace.find("ray.tune", "Tuner.fit") and trace.find("copy", "deepcopy"):
         return failed_dump(trace, "ray", trace.local("ray.tune", "Tuner.fit", "self"))
     if trace.find("ray", "SerializationContext.serialize"):
-        return failed_dump(trace, "ray:data", trace.local("ray", "SerializationContext.serialize", "value"))
+        return failed_dump(trace, "ray:value", trace.local("ray", "SerializationContext.serialize", "value"))
+    is_too_large = trace.find("ray", "check_oversized_function")
+    if remote := (trace.find("ray.cloudpickle") or is_too_large) and trace.find("ray", "_remote"):
+        names = remote.names
+        arguments = call_operands(names["self"], names.get("args") or (), names.get("kwargs"))
+        return failed_dump(trace, "ray", *arguments)
     if trace.find("ray.cloudpickle"):
-        wrapper = trace.local("ray", "_remote", "self")
-        return failed_dump(
-            trace, "ray", trace.local("ray.cloudpickle", "dump", "obj") if wrapper is MISSING else wrapper
-        )
+        return failed_dump(trace, "ray", trace.local("ray.cloudpickle", "dump", "obj"))
     return None
+
+
+def _library_object(trace: Trace) -> CellFailure | None:
+    """Ray's libraries wrap the user's function many times over before they send it."""
+    if serving := trace.find("ray.serve", "ReplicaConfig.create"):
+        names = serving.names
+        parts = call_operands(names["deployment_def"], names.get("init_args") or (), names.get("init_kwargs"))
+        return failed_dump(trace, "ray", *parts)
+    for frame in trace.frames:
+        if has_type(owner := frame.frame.f_locals.get("self"), LAZY_WRAPPERS):
+            return failed_dump(trace, "ray", owner)
+    return None
+
+
+def _came_back(trace: Trace) -> bool:
+    return "UnserializableException" in trace.types or "Failed to unpickle serialized exception" in trace.text
 
 
 def _returned(trace: Trace) -> bool:
@@ -38,4 +60,6 @@ def _task_names(trace: Trace) -> list[str]:
     return re.findall(r"ray::([^\W\d]\w*)", trace.text)
 
 
-SIGNS = FailureSigns(Level.CLUSTER, target=through("ray", "ray"), dump=_dump, returned=_returned, names=_task_names)
+SIGNS = FailureSigns(
+    Level.CLUSTER, target=through("ray", "ray"), dump=_dump, returned=_returned, came_back=_came_back, names=_task_names
+)

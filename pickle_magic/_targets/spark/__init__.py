@@ -16,7 +16,7 @@ from pickle_magic._inspect.static import (
     is_class,
 )
 from pickle_magic._libraries.base import LibraryName, Sender, TypeAdvice
-from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Reduction
+from pickle_magic._libraries.rules import ClassRule, Dump, Reduction
 from pickle_magic._targets.description import Sending, TargetSpec
 from pickle_magic._targets.spark.failures import SIGNS
 
@@ -70,7 +70,6 @@ ENTRIES = [
     ),
     SIGNS,
     LibraryName("pyspark", "Spark"),
-    Audited("pyspark.cloudpickle.*"),
     ClassRule("pyspark.core.broadcast.Broadcast pyspark.broadcast.Broadcast", _broadcast),
     Sender("pyspark.*", but="*.PipelinedRDD *.UserDefinedFunction"),
     TypeAdvice(

@@ -26,4 +26,10 @@ def _returned(trace: Trace) -> bool:
     return "in dump_stream" in trace.text and bool(re.search(r'serializers\.py", line \d+, in dumps', trace.text))
 
 
-SIGNS = FailureSigns(Level.CLUSTER, target=through("spark", "pyspark"), dump=_dump, load=_load, returned=_returned)
+def _came_back(trace: Trace) -> bool:
+    return bool(trace.find("pyspark.serializers", "CloudPickleSerializer.loads"))
+
+
+SIGNS = FailureSigns(
+    Level.CLUSTER, target=through("spark", "pyspark"), dump=_dump, load=_load, returned=_returned, came_back=_came_back
+)

@@ -1,5 +1,7 @@
 """PySpark: functions, UDFs and RDDs through its cloudpickle, broadcasts through plain pickle."""
 
+import os
+import sys
 from collections.abc import Callable
 from types import FunctionType
 
@@ -7,7 +9,7 @@ from pyspark import cloudpickle
 
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import home_module, instance_dict
-from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, SizeLimit, Transport, in_one_piece
+from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, SizeLimit, Transport, Worker, in_one_piece
 
 _MESSAGE = SizeLimit(
     128 * 2**20,
@@ -22,13 +24,22 @@ _COMMAND = SizeLimit(
 
 
 def public_transport() -> Transport:
-    return Transport(Serializer(cloudpickle.CloudPickler))
+    return Transport(Serializer(cloudpickle.CloudPickler), _worker())
+
+
+def _worker() -> Worker:
+    """Spark gives its workers its own Python packages, and the files from `addPyFile` and `--py-files`."""
+    files = (instance_dict(sys.modules.get(name)).get("__file__") for name in ("pyspark", "py4j"))
+    own = [os.path.dirname(os.path.dirname(file)) for file in files if file]
+    # The driver has those files on its path too, in a folder that Spark made. Asking for it would call into Java.
+    added = [entry for entry in map(str, sys.path) if f"{os.sep}userFiles-" in entry]
+    return Worker(extra_path=(*added, *(folder for folder in own if not folder.endswith("-packages"))))
 
 
 def plan(value: object, role: str, before_engine_code: Callable[[str], None]) -> DumpPlan:
     if role == "broadcast":
-        return in_one_piece(value, Transport(Serializer()))
-    code = Transport(public_transport().serializer, size_limits=(_MESSAGE, _COMMAND))
+        return in_one_piece(value, Transport(Serializer(), _worker()))
+    code = Transport(public_transport().serializer, _worker(), size_limits=(_MESSAGE, _COMMAND))
     if has_type(value, "pyspark.*.RDD"):
         function = instance_dict(value).get("func")
         if function is None:

@@ -1,4 +1,4 @@
-"""Cells that fail on pickling explain themselves, in a real kernel. tests/engines has Ray, Dask and Spark."""
+"""Cells that fail on pickling explain themselves, in a real kernel. tests/live has Ray, Dask and Spark."""
 
 import pytest
 
@@ -90,7 +90,32 @@ def test_one_fix_is_suggested_for_variables_that_share_their_culprits(kernel):
 def test_an_object_with_no_name_is_still_explained(kernel):
     text = explained(kernel, "with fork.Pool(1) as pool:\n    pool.map(lambda x: x, [1])")
     assert "is a lambda" in text
-    assert "put the object in a variable" in text
+    assert text.endswith("run `%checkpickle --fix`")
+
+
+def test_an_executors_map_is_explained_by_the_function_that_it_was_given(kernel):
+    text = explained(kernel, "with ProcessPoolExecutor(1, fork) as pool:\n    list(pool.map(lambda x: x, [1]))")
+    assert "cannot serialize `<lambda>` because it is a lambda" in text
+    assert "partial>" not in text
+
+
+def test_all_culprits_of_a_job_are_shown_at_once(kernel):
+    text = explained(kernel, "spawn.Process(target=work, args=[job]).start()")
+    assert "`job['guard']` is a lock" in text
+    assert "`work` because it exists only in this notebook" in text
+
+
+def test_a_bare_handle_points_to_the_functions_that_use_it(kernel):
+    kernel.run("def first(): return next(innocent)")
+    assert "also sent with `first`" in explained(kernel, "pickle.dumps(innocent)")
+
+
+def test_loading_the_extension_explains_the_cell_that_has_just_failed(start_kernel):
+    kernel = start_kernel()
+    kernel.attempt("import pickle, threading\njob = {'guard': threading.Lock()}\npickle.dumps(job)")
+    kernel.run("installed = True")
+    assert "`job['guard']` is a lock" in kernel.run("%load_ext pickle_magic").text
+    assert not kernel.run("%reload_ext pickle_magic").text
 
 
 def test_the_users_code_does_not_run_again(kernel):
@@ -197,7 +222,7 @@ def test_joblib(kernel):
     text = explained(kernel, "innocent\njoblib.Parallel(2)(joblib.delayed(uses_job)(n) for n in range(2))")
     assert "joblib cannot serialize `uses_job`" in text
     assert "innocent" not in text
-    assert "it is a generator" in explained(kernel, "joblib.dump(innocent, 'out')")
+    assert "joblib:dump cannot serialize `innocent`" in explained(kernel, "joblib.dump(innocent, 'out')")
 
 
 @pytest.mark.heavy
@@ -215,4 +240,6 @@ def test_torch(kernel):
     assert "`model.activation` is a lambda" in explained(kernel, "torch.save({'model': model, 'epoch': 1}, 'out')")
     assert "`Rows` exists only in this notebook" in explained(kernel, "next(iter(loader))")
     kernel.run("rows.guard = threading.Lock()")
-    assert "`rows.guard` is a lock" in explained(kernel, "for batch in loader: pass")
+    kernel.run("loader.collate_fn = lambda rows: rows")
+    text = explained(kernel, "for batch in loader: pass")
+    assert all(part in text for part in ("`rows.guard` is a lock", "`loader.collate_fn` is a lambda", "`Rows` exists"))

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
 
 from pickle_magic import _targets
 from pickle_magic._call import Call
-from pickle_magic._inspect.static import MISSING, class_name
+from pickle_magic._inspect.ownership import is_users
+from pickle_magic._inspect.static import ATOMS, MISSING, class_name, is_class
 from pickle_magic._inspect.trace import Frame
-from pickle_magic._ipython.touched import mentioned
 from pickle_magic._request import Subject
 
 MAX_SUSPECTS = 30
@@ -23,7 +24,7 @@ def in_statement(frames: Sequence[Frame]) -> list[Subject]:
     return _suspects(_operands(frames[0].expression, frames[0]))
 
 
-def in_cell(python: str, frames: Sequence[Frame], variables: Mapping[str, object]) -> list[Subject]:
+def in_cell(sources: Sequence[str], frames: Sequence[Frame], variables: Mapping[str, object]) -> list[Subject]:
     """The variables that the cell and the user's running functions read."""
     local = [
         (name, value)
@@ -32,7 +33,8 @@ def in_cell(python: str, frames: Sequence[Frame], variables: Mapping[str, object
         for name, value in dict(frame.frame.f_locals).items()
         if name.isidentifier()
     ]
-    return _suspects(iter([*local, *((name, variables[name]) for name in _names(python) if name in variables)]))
+    read = [(name, variables[name]) for source in sources for name in _names(source) if name in variables]
+    return _suspects(iter([*local, *read]))
 
 
 def name_of(value: object, known: Sequence[Subject]) -> str | None:
@@ -48,6 +50,8 @@ def placeholder(value: object) -> str:
     """A name for what has none."""
     if type(value) is FunctionType:
         return value.__name__
+    if is_class(value):
+        return class_name(value)
     return f"<{'call' if type(value) is Call else class_name(type(value))}>"
 
 
@@ -73,7 +77,7 @@ def _names(python: str) -> Iterator[str]:
             case ast.Name(name):
                 yield name
             case ast.Call(ast.Attribute(attr="run_line_magic" | "run_cell_magic"), [*_, ast.Constant(str(code))]):
-                yield from mentioned(code)
+                yield from re.findall(r"\w+", code)
 
 
 def _operands(node: ast.AST, frame: Frame) -> Iterator[tuple[str, object]]:
@@ -85,13 +89,15 @@ def _operands(node: ast.AST, frame: Frame) -> Iterator[tuple[str, object]]:
             yield ast.unparse(node), value
             return
     for child in ast.iter_child_nodes(node):
-        yield from _operands(child, frame)
+        callee = frame.resolve(node.func) if isinstance(node, ast.Call) and child is node.func else None
+        if not (type(callee) is FunctionType and is_users(callee)):  # that one ran here, and was not sent
+            yield from _operands(child, frame)
 
 
 def _suspects(pairs: Iterator[tuple[str, object]]) -> list[Subject]:
     found: dict[int, Subject] = {}
     for name, value in pairs:
-        if type(value) is not ModuleType and not _is_sender(value):
+        if type(value) not in ATOMS and type(value) is not ModuleType and not _is_sender(value):
             found.setdefault(id(value), Subject(name, value))
     return list(found.values())[:MAX_SUSPECTS]
 

@@ -40,6 +40,7 @@ def _suspicions(trace: Trace) -> Iterator[CellFailure | None]:
         yield from (signs.hang(trace) for signs in _all_signs())
         return
     yield _result(trace)
+    yield from (signs.read(trace) for signs in _all_signs())
     if DUMP_WORDS.search(trace.text) and (added := plugin.target_of(trace)):
         yield failed_dump(trace, added)
     yield from (signs.dump(trace) for signs in _all_signs())
@@ -47,7 +48,7 @@ def _suspicions(trace: Trace) -> Iterator[CellFailure | None]:
     yield _load_on_a_worker(trace)
     yield _plain_pickle(trace)
     # A last resort, for errors raised in this process whose frames have no source, as under `%time`.
-    if DUMP_WORDS.search(trace.text) and 'File "' not in trace.text:
+    if DUMP_WORDS.search(trace.text) and 'File "' not in trace.text and "AssertionError" not in trace.types:
         yield failed_dump(trace, _target_of(trace) or "pickle")
 
 
@@ -58,7 +59,11 @@ def _target_of(trace: Trace) -> str | None:
 def _result(trace: Trace) -> CellFailure | None:
     for signs in _all_signs():
         if target := signs.target(trace):
-            return CellFailure(trace, _targets.spec(target).engine, "result") if signs.returned(trace) else None
+            engine = _targets.spec(target).engine
+            if signs.came_back(trace):
+                hangs = "the pool waits for ever, since it could not load what a task sent back"
+                return CellFailure(trace, engine, "result-load", introduction="" if trace.users_frames else hangs)
+            return CellFailure(trace, engine, "result") if signs.returned(trace) else None
     return None
 
 
@@ -81,6 +86,14 @@ def _plain_pickle(trace: Trace) -> CellFailure | None:
             sent = [*call.args[:1], *(keyword.value for keyword in call.keywords if keyword.arg == "obj")]
             return failed_dump(trace, "pickle", *map(frame.resolve, sent))
         if function is pickle.loads or function is pickle.load:
-            dumper = "cloudpickle" if "cloudpickle" in ast.unparse(call) else "pickle"
-            return CellFailure(trace, _target_of(trace) or dumper, "load")
+            engine, words = _target_of(trace), ast.unparse(call)
+            if engine or "dumps(" in words or not call.args:
+                return CellFailure(trace, engine or ("cloudpickle" if "cloudpickle" in words else "pickle"), "load")
+            file = call.args[0]
+            if isinstance(file, ast.Call) and file.args:  # as in `pickle.load(open(path, "rb"))`
+                file = file.args[0]
+            found = file.value if isinstance(file, ast.Constant) else frame.resolve(file)
+            if function is pickle.load:
+                return CellFailure(trace, "pickle", "file", [found], label="pickle.load")
+            return CellFailure(trace, "cloudpickle" if "cloudpickle" in words else "pickle", "load")
     return None

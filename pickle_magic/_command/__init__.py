@@ -1,0 +1,1 @@
+"""The command that runs scripts and notebooks, and explains their pickling failures."""

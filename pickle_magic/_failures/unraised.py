@@ -1,0 +1,163 @@
+"""Notices the pickling failures that raise nothing in the user's code: a hang, a lost item or a log line."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, suppress
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
+from types import FrameType, TracebackType
+from typing import TYPE_CHECKING, Any, Literal
+
+from pickle_magic import _log
+from pickle_magic._failures import Surroundings, explain
+
+if TYPE_CHECKING:
+    from pickle_magic._failures.inquiry import Explained
+
+Kind = Literal["hang", "lost", "logged"]
+Show = Callable[["Explained", Kind], None]
+
+_POLL_SECONDS = 1
+# These log a pickling error and go on. They are named here since reading the targets would slow every start.
+_LOGGERS = ("datasets.fingerprint",)
+
+
+@dataclass(eq=False)
+class _Run:
+    """One cell or script."""
+
+    surroundings: Surroundings
+    thread: int | None = field(default_factory=threading.get_ident)  # None once it has ended
+    context: Context = field(default_factory=copy_context)  # by which a kernel knows the cell that an output is for
+    told: set[Kind] = field(default_factory=set)
+    last_place: object = None
+    checked_place: object = None
+
+
+class UnraisedFailures:
+    """Calls `show`, from any thread, at most once for each kind in a run."""
+
+    def __init__(self, show: Show, undo: ExitStack) -> None:
+        self._show = show
+        self._pid = os.getpid()
+        self._run: _Run | None = None
+        undo.callback(setattr, self, "_run", None)
+        _wrap(threading, "excepthook", self._thread_died, undo)
+        with suppress(ImportError):  # a Python in a browser has no processes
+            from multiprocessing.queues import Queue
+
+            _wrap(Queue, "_on_queue_feeder_error", lambda error, item: self._look_into(error, "lost"), undo)
+        for logger in map(logging.getLogger, _LOGGERS):
+            logger.addFilter(self._logged)
+            undo.callback(logger.removeFilter, self._logged)
+        stop = threading.Event()
+        watcher = threading.Thread(target=self._watch, args=[stop], name="pickle_magic hang watcher", daemon=True)
+        with suppress(RuntimeError):  # nor threads
+            watcher.start()
+            undo.callback(watcher.join, _POLL_SECONDS)
+            undo.callback(stop.set)
+
+    def begin(self, surroundings: Surroundings | None) -> None:
+        """Call in the thread that is about to run the user's code. With None, nothing is noticed."""
+        self._run = _Run(surroundings) if surroundings else None
+
+    def end(self) -> None:
+        """A queue's thread may still fail on an item afterwards."""
+        if self._run:
+            self._run.thread = None
+
+    def _thread_died(self, arguments: Any) -> None:
+        entry = arguments.exc_traceback
+        while entry and not _is_multiprocessing(entry.tb_frame):
+            entry = entry.tb_next
+        if entry and arguments.exc_value is not None:
+            self._look_into(arguments.exc_value, "hang")
+
+    def _logged(self, record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING and (error := sys.exception()) is not None:
+            self._look_into(error, "logged")
+        return True
+
+    def _watch(self, stop: threading.Event) -> None:
+        while not stop.wait(_POLL_SECONDS):
+            try:
+                self._look_at_the_stack()
+            except Exception:
+                _log.caught("looking for a hang")
+
+    def _look_at_the_stack(self) -> None:
+        run = self._run
+        if run is None or run.thread is None or "hang" in run.told:
+            return
+        frames = _users_stack(sys._current_frames().get(run.thread), run.surroundings.namespace)
+        waits = next((position for position, frame in enumerate(frames) if _is_multiprocessing(frame)), 0)
+        place = [(id(frame.f_code), frame.f_lasti) for frame in frames[:waits]]
+        is_still, run.last_place = place == run.last_place, place
+        if not (place and is_still) or place == run.checked_place:
+            return
+        from pickle_magic._failures.recognize import recognize
+        from pickle_magic._inspect.trace import StillWaiting
+
+        entry = None
+        for frame in reversed(frames):
+            entry = TracebackType(entry, frame, frame.f_lasti, frame.f_lineno or 0)
+        waiting = StillWaiting().with_traceback(entry)
+        if recognize(waiting):
+            run.checked_place = place
+            self._look_into(waiting, "hang")
+
+    def _look_into(self, error: BaseException, kind: Kind) -> None:
+        run = self._run
+        if run is None or kind in run.told:
+            return
+        try:
+            explained = explain(error, run.surroundings, in_background=kind != "logged")
+            if explained is None or run is not self._run:
+                return
+            run.told.add(kind)
+            if os.getpid() == self._pid:
+                run.context.copy().run(self._show, explained, kind)
+            else:  # a forked worker, whose only way to the user is its error stream
+                from pickle_magic._wording import printable
+
+                print(printable(explained.view.text()), file=sys.stderr, flush=True)
+        except Exception:
+            _log.caught("explaining a failure that raised nothing")
+
+
+def _wrap(holder: object, name: str, then: Callable[..., None], undo: ExitStack) -> None:
+    """Call `then` after a hook. Whoever has wrapped the hook since keeps their wrapper."""
+    stored, before = vars(holder)[name], getattr(holder, name)
+
+    def hook(*arguments: object) -> None:
+        before(*arguments)
+        then(*arguments)
+
+    def restore() -> None:
+        if getattr(holder, name) is hook:
+            setattr(holder, name, stored)
+
+    setattr(holder, name, staticmethod(hook) if isinstance(holder, type) else hook)
+    undo.callback(restore)
+
+
+def _is_multiprocessing(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("multiprocessing.")
+
+
+def _users_stack(innermost: FrameType | None, namespace: Mapping[str, object]) -> list[FrameType]:
+    """From the outermost frame of the user's own code inwards."""
+    frames = [*_outwards(innermost)][::-1]
+    start = next((position for position, frame in enumerate(frames) if frame.f_globals is namespace), len(frames))
+    return frames[start:]
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

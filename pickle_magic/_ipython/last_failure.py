@@ -1,0 +1,83 @@
+"""The last cell that failed on pickling, for a bare `%checkpickle --fix`.
+
+Only names are kept. An object that has no name is taken again from the error, for as long as IPython keeps that.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from pickle_magic._call import Call
+from pickle_magic._failures import Surroundings, explain
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from pickle_magic._failures.inquiry import Explained
+    from pickle_magic._ipython.config import PickleMagic
+    from pickle_magic._request import Subject
+
+
+@dataclass(frozen=True)
+class LastFailure:
+    target: str
+    expressions: dict[str, bool]  # of the subjects that the namespace leads to, and whether each is a call
+    has_others: bool
+    cell: str
+    error: tuple[int, int] | None
+
+
+_last: WeakKeyDictionary[InteractiveShell, LastFailure] = WeakKeyDictionary()
+
+
+def surroundings(shell: InteractiveShell, config: PickleMagic, cell: str) -> Surroundings:
+    def variables() -> dict[str, object]:
+        from pickle_magic._ipython.variables import Variables
+
+        return Variables(shell, config).all()
+
+    def source() -> str:
+        return str(shell.input_transformer_manager.transform_cell(cell))
+
+    return Surroundings(shell.user_ns, variables, source, config.timeout, has_magics=True)
+
+
+def remember(shell: InteractiveShell, explained: Explained, cell: str, error: BaseException | None = None) -> None:
+    expressions = {subject.name: type(subject.value) is Call for subject in explained.reachable}
+    has_others = len(explained.subjects) > len(explained.reachable)
+    identity = None if error is None else _identity(error)
+    _last[shell] = LastFailure(explained.target, expressions, has_others, cell, identity)
+
+
+def recall(shell: InteractiveShell) -> LastFailure | None:
+    return _last.get(shell)
+
+
+def nameless_subjects(shell: InteractiveShell, config: PickleMagic, failure: LastFailure) -> list[Subject]:
+    error = _last_error()
+    if not failure.has_others or error is None or _identity(error) != failure.error:
+        return []
+    explained = explain(error, surroundings(shell, config, failure.cell))
+    return [subject for subject in explained.subjects if subject not in explained.reachable] if explained else []
+
+
+def unexplained_error(shell: InteractiveShell) -> BaseException | None:
+    """The last error of one of this shell's cells, unless it was explained before the extension was loaded again."""
+    error, last = _last_error(), _last.get(shell)
+    if error is None or (last and last.error == _identity(error)):
+        return None
+    entry = error.__traceback__
+    while entry and entry.tb_frame.f_globals is not shell.user_ns:
+        entry = entry.tb_next
+    return error if entry else None
+
+
+def _last_error() -> BaseException | None:
+    return getattr(sys, "last_value", None)
+
+
+def _identity(error: BaseException) -> tuple[int, int]:
+    return id(error), id(error.__traceback__)
