@@ -10,6 +10,7 @@ from pickle_magic import _targets
 from pickle_magic import _wording as wording
 from pickle_magic._call import Call
 from pickle_magic._failures import Surroundings
+from pickle_magic._fixes import may_have_fix
 from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.peek import functions_in
 from pickle_magic._inspect.static import class_dict, global_names, is_class
@@ -31,7 +32,8 @@ def after_failure(
     """`reachable` holds the subjects whose names can be evaluated in the user's namespace."""
     faults = {culprit.fault for report in reports for culprit in report.culprits}
     live = ask_the_workers(target, surroundings) if faults & {"missing-module", "missing-name"} else ""
-    fix = _look_for_a_fix(reports, reachable, target, surroundings) if _may_have_fix(reports) else NextStep("")
+    may_be_fixed = all(map(may_have_fix, reports))
+    fix = _look_for_a_fix(reports, reachable, target, surroundings) if may_be_fixed else NextStep("")
     users = users_of_handles(reports, surroundings.variables())
     return fix._replace(sentence="; ".join(filter(None, [fix.sentence, live, users])))
 
@@ -64,10 +66,6 @@ def _uses(value: object, name: str) -> bool:
     members = class_dict(value).values() if is_class(value) and is_users(value) else [value]
     functions: list[FunctionType] = [function for member in members for function in functions_in(member)]
     return any(is_users(function) and name in global_names(function) for function in functions)
-
-
-def _may_have_fix(reports: Sequence[Report]) -> bool:
-    return any(report.culprits for report in reports)
 
 
 def _look_for_a_fix(

@@ -93,7 +93,7 @@ class Kernel:
         cell.reply = reply["content"]
         return cell
 
-    def wait_for_output(self, request, words, timeout=int(os.environ.get("W",120))):
+    def wait_for_output(self, request, words, timeout=90):
         """Wait until a running cell shows the words. Gives all that it has shown, which `collect` will not."""
         cell = Cell()
         while words not in cell.text:

@@ -14,6 +14,7 @@ from pickle_magic import _wording as wording
 from pickle_magic._check import check_all
 from pickle_magic._errors import CheckFailed, TargetError
 from pickle_magic._failures.next_step import users_of_handles
+from pickle_magic._fixes import attach_together
 from pickle_magic._ipython import last_failure
 from pickle_magic._ipython.interrupts import interruptible
 from pickle_magic._ipython.magics import arguments, remarks, subjects
@@ -148,7 +149,7 @@ class _Check:
                 self._pending = ()
                 return []
             self._progress(reports, "writing and trying a fix")
-            reports = check_all(chosen, options)
+            reports = attach_together(reports, chosen, options)
         self._output.finish(Overview(reports, above="for the last cell that failed on pickling:"))
         return reports
 
