@@ -112,6 +112,7 @@ class Culprit:
     headline: str = ""
     note: str = ""  # why this happens
     help: str = ""  # what to do
+    detail: str = ""  # what its type does not tell, such as the column at fault or that a file is being written
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from pickle_magic import _targets
-from pickle_magic._advice import by_fault, by_path, by_type
+from pickle_magic._advice import by_fault, by_keeper, by_path, by_type
 from pickle_magic._advice.context import AdviceContext
 from pickle_magic._report import Culprit, Report
 
@@ -26,5 +26,6 @@ def _advise(culprit: Culprit, report: Report) -> Culprit:
         advice = by_path.advise(context, known or by_type.unfamiliar(culprit))
     else:
         advice = by_fault.advise(context)
+    advice = by_keeper.reword(context, advice)
     headline = f"{context.target.verdict(culprit.stage, report.name)} because {advice.reason}"
     return replace(culprit, id=advice.id, headline=headline, note=advice.note, help=advice.help)

@@ -4,24 +4,40 @@ from __future__ import annotations
 
 import re
 
-from pickle_magic import _targets
+from pickle_magic import _catalog
 from pickle_magic._advice import by_type
 from pickle_magic._advice.context import Advice, AdviceContext, a, sentences
 from pickle_magic._ids import ErrorId
-from pickle_magic._inspect.ownership import is_user_module
+from pickle_magic._inspect.patterns import nearest
+from pickle_magic._libraries.base import Launcher
 from pickle_magic._targets.description import TargetSpec
+from pickle_magic._targets.signs import MISSING_MODULE
 from pickle_magic._wording import code
 
 
 def advise(context: AdviceContext) -> Advice:
-    return _FAULTS[context.culprit.fault](context)
+    advice = _FAULTS[context.culprit.fault](context)
+    if context.culprit.fault in _MENDED_IN_THE_CLASS and not context.is_editable:
+        return advice._replace(help=_without_editing(context))
+    return advice
+
+
+def _without_editing(context: AdviceContext) -> str:
+    """For a library's class, or a generated one."""
+    if "builtins.BaseException" in context.culprit.lineage:
+        return f"keep plain values in place of {context.place}, such as `repr(error)`, where you catch it"
+    if context.is_variable:
+        return f"create {context.place} {context.target.there}, and send only what it is made from"
+    return f"take {context.place} out of what is sent, and create it again {context.target.there}"
 
 
 def _by_value_instead(context: AdviceContext) -> str:
     """The nearest thing to the target that sends code itself."""
     target = context.target
-    if target.sends_code_by_name and target.has_workers and context.culprit.path[0].type_name == "DataLoader":
-        target = _targets.spec("multiprocessing:dataloader")
+    variable = context.culprit.path[0]
+    launchers = nearest(_catalog.entries(Launcher), [f"{variable.type_module}.{variable.type_name}"])
+    if target.sends_code_by_name and target.has_workers and (own := next(launchers, None)) and own.without_workers:
+        return own.without_workers
     return target.by_value_instead
 
 
@@ -41,7 +57,10 @@ def _unnamed(context: AdviceContext) -> Advice:
     note = f"{context.target.name} sends this as a module and a name, and no name leads to it"
     if inner and not context.step.defines and context.step.type_module != "__main__":
         reason = f"{context.subject} holds {code(definition)}, which has no importable name"
-        remedy = f"create {context.name} {context.target.there}, and send only what it is made from"
+        remedy = _without_editing(context)
+    elif context.step.type_name == "function" and context.culprit.detail:
+        reason = f"{context.subject} is a function that {code(context.culprit.detail)} made, with no importable name"
+        remedy = f"keep what you made {context.place} from in its place, and make it again {context.target.there}"
     elif definition.endswith("<lambda>"):
         reason = f"{context.subject} is a lambda"
         remedy = f"use a `def` {context.target.home}, with `functools.partial` for the values that it captures"
@@ -53,6 +72,8 @@ def _unnamed(context: AdviceContext) -> Advice:
         outer, _, name = definition.rpartition(".<locals>.")
         reason = f"{code(name)} is defined inside {code(outer)}" if outer else f"{code(name)} has no importable name"
         remedy = f"define {code(name)} under that name {context.target.home}"
+        if context.step.type_name != "function" and not context.is_editable:
+            remedy = _without_editing(context)
     return Advice(ErrorId.NO_IMPORTABLE_NAME, reason, note, sentences(remedy, _by_value_instead(context)))
 
 
@@ -63,7 +84,7 @@ def _stale(context: AdviceContext) -> Advice:
         # It is not the object's class that is stale.
         name = code(sent_as[1])
         note = f"{context.name} or something in it is sent as the name {name}, as a wrapper of a function is"
-        remedy = f"send what {context.name} is made from, and create it {context.target.there}"
+        remedy = f"send what {context.place} is made from, and create it {context.target.there}"
     elif context.step.type_name == "function":
         note = "a decorator or a second definition has taken the name by which the function is sent"
         remedy = f"use the current {name}; if a decorator took the name, give the decorated object a name of its own"
@@ -102,7 +123,7 @@ def _missing_in_main(context: AdviceContext) -> Advice:
 
 
 def _missing_module(context: AdviceContext) -> Advice:
-    named = re.search(r"No module named '([^']+)'", context.culprit.cause)
+    named = MISSING_MODULE.search(context.culprit.cause)
     module = named[1] if named else context.step.type_module
     return Advice(
         ErrorId.MISSING_MODULE,
@@ -182,14 +203,15 @@ def _load_raised(context: AdviceContext) -> Advice:
     known = by_type.recognize(context.culprit)
     if known and known.why_at_load:
         note, remedy = known.why_at_load, f"{known.make} {context.target.there}, and send only {known.send}"
-    elif context.step.defines or is_user_module(context.step.type_module):
+    elif context.is_editable:
         owner = code(context.definition)
         remedy = f"make {owner} rebuild itself from the sent state alone, or create the object {context.target.there}"
     else:
-        remedy = f"create {context.name} {context.target.there}, and send only what it is made from"
+        remedy = _without_editing(context)
     return Advice(ErrorId.LOAD_ERROR, f"rebuilding {context.subject} raised an error", note, remedy)
 
 
+_MENDED_IN_THE_CLASS = ("hook-raised", "constructor-arguments", "getattr", "hash-in-cycle", "items-before-state")
 _FAULTS = {
     "hook-raised": _hook_raised,
     "unnamed": _unnamed,

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from pickle_magic._advice import by_type
 from pickle_magic._advice.context import CAPTURES, Advice, AdviceContext, a, sentences
 from pickle_magic._ids import ErrorId
 from pickle_magic._inspect.ownership import is_user_module
@@ -13,8 +15,16 @@ from pickle_magic._wording import code
 
 def advise(context: AdviceContext, known: TypeAdvice) -> Advice:
     advice = _advice_for(context)(context, known)
+    if wrapper := context.for_wrapper():
+        while further := wrapper.for_wrapper():
+            wrapper = further
+        unfamiliar = replace(by_type.unfamiliar(wrapper.culprit), make=f"create {wrapper.place}")
+        outer = by_type.recognize(wrapper.culprit) or unfamiliar
+        return advice._replace(note=sentences(advice.note, known.why), help=advise(wrapper, outer).help)
     words = {
         "it": context.place,
+        "bare": context.in_code,
+        "detail": context.culprit.detail,
         "function": context.function,
         "there": context.target.there,
         "shared_lock": context.target.shared_lock,
@@ -27,7 +37,9 @@ def advise(context: AdviceContext, known: TypeAdvice) -> Advice:
         remedy = sentences(own_way.format_map(words), _shortcut(context))
     else:
         remedy = sentences(advice.help, known.caveat.format_map(words), _shortcut(context))
-    return advice._replace(note=sentences(advice.note, known.why), help=remedy)
+    return advice._replace(
+        note=sentences(advice.note, known.why.replace("{detail}", context.culprit.detail)), help=remedy
+    )
 
 
 def _advice_for(context: AdviceContext) -> Callable[[AdviceContext, TypeAdvice], Advice]:
@@ -179,8 +191,6 @@ def _item(context: AdviceContext, known: TypeAdvice) -> Advice:
 
 
 def _leave_behind(context: AdviceContext, known: TypeAdvice) -> str:
-    if context.wrapper:
-        return f"{known.make} and make {context.wrapper} {context.target.there}{_sending(known)}"
     return f"keep {context.place} out of what is sent: {known.make} {context.target.there}{_sending(known)}"
 
 

@@ -18,7 +18,7 @@ def recognize(culprit: Culprit) -> TypeAdvice | None:
         # By its maker alone, since the class of connections is not a connection.
         makers = {step.defines.partition(".<locals>")[0] for step in culprit.inside if "<locals>" in step.defines}
         return next((known for known in _catalog.entries(TypeAdvice) if known.made_by in makers), None)
-    return _look_up(culprit.lineage, culprit.cause)
+    return _look_up(culprit.lineage, culprit.cause, bool(culprit.detail))
 
 
 def unfamiliar(culprit: Culprit) -> TypeAdvice:
@@ -32,6 +32,7 @@ def unfamiliar(culprit: Culprit) -> TypeAdvice:
 
 
 @lru_cache(maxsize=256)
-def _look_up(lineage: tuple[str, ...], cause: str) -> TypeAdvice | None:
-    fitting = nearest(_catalog.entries(TypeAdvice), lineage)
+def _look_up(lineage: tuple[str, ...], cause: str, has_detail: bool = False) -> TypeAdvice | None:
+    entries = [known for known in _catalog.entries(TypeAdvice) if has_detail or not known.needs_detail]
+    fitting = nearest(sorted(entries, key=lambda known: not known.needs_detail), lineage)
     return next((known for known in fitting if not known.made_by and re.search(known.cause, cause)), None)

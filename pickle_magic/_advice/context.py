@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import itertools
+import re
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pickle_magic._ids import ErrorId
+from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._report import Culprit, Step
 from pickle_magic._targets.description import TargetSpec
 from pickle_magic._wording import code
 
 CAPTURES = ("global", "closure", "default", "annotation", "submodule")
+_MACHINERY = re.compile(r"\._|\b(?:vars|list|type)\(")
 
 
 class Advice(NamedTuple):
@@ -51,11 +57,44 @@ class AdviceContext:
 
     @property
     def place(self) -> str:
-        """Where the culprit is held. A variable that also holds it is not what has to change."""
-        holder, step = self.holder.expression, self.step
-        if holder and self.culprit.expression.isidentifier() and step.kind in ("attribute", "item"):
-            return code(holder + ("." if step.kind == "attribute" else "") + step.name)
-        return self.name
+        """Where the culprit is held, as the user's code says it."""
+        *above, own = _written(self.culprit.path)
+        return code(own) if own else f"the {self.culprit.type_name} in {code(next(filter(None, reversed(above)), ''))}"
+
+    @property
+    def in_code(self) -> str:
+        """The same, for use inside a piece of code."""
+        return _written(self.culprit.path)[-1] or "obj"
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether the user wrote the culprit, or its class."""
+        own = self.culprit.lineage[0] if self.culprit.lineage else f"{self.step.type_module}.{self.step.type_name}"
+        name = self.step.defines if own.endswith(f".{self.step.defines}") else self.step.type_name
+        module = own.removesuffix(f".{name}")
+        while module not in sys.modules and "." in module:  # a nested class has dots of its own
+            module = module.rpartition(".")[0]
+        return is_user_module(module)
+
+    def for_wrapper(self) -> AdviceContext | None:
+        """The same for the object in whose internals the culprit lies, if it does. The user cannot reach in there."""
+        path = self.culprit.path
+        inner = next((index for index in range(len(path) - 1, 0, -1) if _is_internal(path[index - 1 : index + 1])), 0)
+        if not inner or (inner < len(path) - 1 and not path[-2].library):
+            return None
+        while inner > 1 and path[inner - 1].library:
+            inner -= 1
+        outer = path[inner - 1]
+        wrapper = replace(
+            self.culprit,
+            expression=outer.expression or outer.name,
+            type_name=outer.type_name,
+            path=path[:inner],
+            inside=path[inner:] + self.culprit.inside,
+            lineage=(f"{outer.type_module}.{outer.type_name}",),
+            detail="",
+        )
+        return AdviceContext(wrapper, self.target)
 
     @property
     def subject(self) -> str:
@@ -66,14 +105,6 @@ class AdviceContext:
     def held(self) -> str:
         """The culprit, as the subject of a sentence. A variable's name alone would not say that it is held."""
         return f"it holds {self.name}, which" if self.culprit.expression.isidentifier() else self.name
-
-    @property
-    def wrapper(self) -> str:
-        """The object in whose internals a library keeps the culprit, if it does. The user cannot edit those."""
-        if not self.holder.library:
-            return ""
-        outer = next(step for step in reversed(self.culprit.path[:-1]) if not step.library)
-        return code(outer.expression or outer.name)
 
     @property
     def definition(self) -> str:
@@ -98,6 +129,30 @@ class AdviceContext:
         if not functions:
             return "the function"
         return "the lambda" if functions[-1].endswith("<lambda>") else code(functions[-1].rpartition("<locals>.")[2])
+
+
+def _is_internal(steps: Sequence[Step]) -> bool:
+    """Whether the second step goes into what a library keeps for itself in the object of the first."""
+    holder, step = steps
+    is_private = step.kind == "attribute" and step.name.startswith("_") and not holder.defines
+    is_reduced = step.kind == "state" and not (step.expression or "").isidentifier()
+    return step.library or holder.library or ((is_private or is_reduced) and not is_user_module(holder.type_module))
+
+
+def _written(path: Sequence[Step]) -> list[str]:
+    """Each step as the user's code would write it; "" where only Python's own machinery leads there."""
+    written = [path[0].expression or path[0].name]
+    for holder, step in itertools.pairwise(path):
+        expression = "" if _MACHINERY.search(step.expression or "") else step.expression or ""
+        is_part = step.kind in ("attribute", "item") and "<" not in step.name and not _is_internal((holder, step))
+        owner = written[-1] or ("self" if holder.kind == "self" else "")
+        # A variable that also holds the culprit is not what has to change.
+        if is_part and owner and (not expression or (step is path[-1] and expression.isidentifier())):
+            expression = f"{owner}{'.' if step.kind == 'attribute' else ''}{step.name}"
+        elif not expression and step.kind in (*CAPTURES, "argument", "function") and step.name.isidentifier():
+            expression = step.name
+        written.append(expression)
+    return written
 
 
 def a(type_name: str) -> str:

@@ -14,7 +14,7 @@ from typing import Any, TypeGuard
 MISSING: Any = object()
 ATOMS = frozenset({type(None), bool, int, float, str, bytes, bytearray})  # pickle writes these without a reducer
 CONTAINERS = frozenset({list, tuple, dict, set, frozenset})
-CAUSE_LENGTH = 300
+CAUSE_LENGTH = 1000  # a library's own remedy often comes at the end of a long message
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 _TYPE_FIELDS = vars(type)
 _IMMUTABLE_TYPE = 1 << 8

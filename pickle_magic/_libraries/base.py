@@ -22,8 +22,9 @@ class TypeAdvice:
     """What to tell the user about a type that does not ship.
 
     Help is put together from `make`, `send` and `caveat` to fit the path, unless `instead` or `in_code` is given.
-    In all of them `{it}` is the culprit, `{function}` the function that captures it, `{there}` where the copy lives,
-    `{shared_lock}` the target's own lock, and `{shared_queue}` its queue.
+    In all of them `{it}` is the culprit, `{bare}` the same for use inside code,
+    `{function}` the function that captures it, `{there}` where the copy lives,
+    `{shared_lock}` the target's own lock, `{shared_queue}` its queue, and `{detail}` what a `Detail` read.
     """
 
     types: str
@@ -37,6 +38,35 @@ class TypeAdvice:
     cause: str = ""  # a regular expression that the error must hold
     made_by: str = ""  # for a function: the library function in whose body it and its helpers are defined
     why_at_load: str = ""  # for one that serializes, but that its library cannot rebuild
+    needs_detail: bool = False  # it applies, ahead of other advice for the type, only if a `Detail` read something
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Reads from a live culprit a few words that its type does not tell. It must change nothing."""
+
+    types: str
+    read: Callable[[Any], str]
+
+
+@dataclass(frozen=True)
+class KeptCallback:
+    """A function that a library keeps in a private attribute, and the library's own way to take it out again.
+
+    In `remedy`, `{owner}` is the object with that attribute, `{outer}` the nearest variable, and `{there}` as above.
+    """
+
+    attribute: str
+    noun: str
+    remedy: str
+    made_by: str = "*"  # a pattern for the function's qualified name
+
+
+@dataclass(frozen=True)
+class InnerPointer:
+    """Types by which a wrapper holds its native object. Only the wrapper means anything to the user."""
+
+    types: str
 
 
 @dataclass(frozen=True)
@@ -72,3 +102,4 @@ class Launcher:
     types: str
     sends: tuple[str, ...] = ()  # the attributes that it gives to each process that it starts
     target: Callable[[Any], str | None] = lambda launcher: None  # how its own workers get them, if it has any
+    without_workers: str = ""  # the advice to do without them

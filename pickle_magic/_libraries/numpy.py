@@ -108,6 +108,10 @@ def object_cells(array: Any, wanted: Wanted) -> Iterator[tuple[tuple[int, ...], 
 
 
 def _items(array: Any, wanted: Wanted) -> Iterator[Reference]:
+    view = _as_ndarray(array)
+    for field in view.dtype.names or () if view.dtype.hasobject else ():
+        for value, _, subscript, _ in _items(view[field], wanted):
+            yield Reference(value, "item", f"[{field!r}]{subscript}", Access(f"[{field!r}]{subscript}"))
     for index, value in object_cells(array, wanted):
         subscript = f"[{', '.join(map(str, index)) or '()'}]"
         yield Reference(value, "item", subscript, Access(subscript))

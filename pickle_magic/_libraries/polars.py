@@ -5,6 +5,8 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from pickle_magic import _wording as wording
+from pickle_magic._libraries.base import Detail, TypeAdvice
 from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Reduction
 
 
@@ -24,7 +26,22 @@ def _polars_size(column: Any) -> int:
     return 16 * len(column) + (size if size > 12 * len(column) else 0)
 
 
+def _object_columns(data: Any) -> str:
+    columns = data.get_columns() if hasattr(type(data), "get_columns") else [data]
+    return wording.listing([column.name for column in columns if column.dtype == sys.modules["polars"].Object], 5)
+
+
+_DATA = "polars.dataframe.frame.DataFrame polars.series.series.Series"
+
 ENTRIES = [
+    Detail(_DATA, _object_columns),
+    TypeAdvice(
+        _DATA,
+        "polars data with an Object column",
+        "polars cannot serialize a column of the type Object, as {detail} is",
+        instead="drop the column {detail} from {it}, or turn it into plain values with `map_elements`",
+        needs_detail=True,
+    ),
     Audited("polars.dataframe.frame polars.series.series", compiled="polars.*"),
-    ClassRule("polars.dataframe.frame.DataFrame polars.series.series.Series", polars_data),
+    ClassRule(_DATA, polars_data),
 ]

@@ -11,7 +11,7 @@ from pickle_magic._inspect.access import Access, Reference, Wanted, dotted
 from pickle_magic._inspect.names import is_name
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import MISSING, class_attribute, instance_dict
-from pickle_magic._libraries.base import Launcher, LibraryName, NamedParts, TypeAdvice
+from pickle_magic._libraries.base import KeptCallback, Launcher, LibraryName, NamedParts, TypeAdvice
 from pickle_magic._libraries.behaviour import RandomSource, RunsOnWorkers
 from pickle_magic._libraries.rules import Audited, ClassRule, Dump, Proviso, ReducerRule, Reduction, ships
 from pickle_magic._libraries.shared_advice import (
@@ -22,6 +22,11 @@ from pickle_magic._libraries.stdlib.start_method import default_start_method
 _REGISTRIES = ("_modules", "_parameters", "_buffers")
 _SEQUENCES = "torch.nn.modules.container.Sequential torch.nn.modules.container.ModuleList"
 LOADER_PARTS = ("dataset", "collate_fn", "worker_init_fn")
+WITHOUT_WORKERS = "or load without workers, with `num_workers=0`"
+_REMOVE_HOOK = (
+    "take the hook off first, with `.remove()` on the handle that you got when you registered it, and register it "
+    "again {there}; or send only `{outer}.state_dict()`"
+)
 _STORAGE_HEADER = 250  # bytes that `torch.save` puts around a storage's data
 
 
@@ -127,7 +132,11 @@ ENTRIES = [
     ReducerRule("torch.*.reduce_storage", shared_storage),
     ReducerRule("torch.*.reduce_event", ships),
     NamedParts("torch.nn.modules.module.Module", _module_parts, hides=_REGISTRIES),
-    Launcher("torch.utils.data.dataloader.DataLoader", LOADER_PARTS, _loaders_target),
+    Launcher("torch.utils.data.dataloader.DataLoader", LOADER_PARTS, _loaders_target, WITHOUT_WORKERS),
+    *(
+        KeptCallback(f"_{kind}_hooks", f"{kind.replace('_', ' ')} hook", _REMOVE_HOOK)
+        for kind in ("forward", "forward_pre", "backward")
+    ),
     RandomSource(
         "torch._C.Generator torch.Generator",
         "torch.Generator().manual_seed(seed)",

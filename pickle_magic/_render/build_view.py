@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from pickle_magic import _targets
 from pickle_magic import _wording as wording
+from pickle_magic._inspect.secrets import masked
 from pickle_magic._inspect.static import CAUSE_LENGTH, tidy_message
 from pickle_magic._render import culprit_tree
 from pickle_magic._render.view import Diagnostic, EditView, Excerpt, FixView, SizePart, View, WarningView
@@ -43,6 +44,9 @@ def build(report: Report) -> View:
             drawn += shown
         diagnostics.append(_diagnostic(report, drawn, len(group)))
         left_out -= len(drawn)
+    warnings = [_warning(hazard) for hazard in report.warnings]
+    _say_once(diagnostics, "note", "")
+    _say_once([*diagnostics, *warnings], "help", "as above")
     return View(
         name=report.name,
         type_name=report.type_name,
@@ -55,11 +59,21 @@ def build(report: Report) -> View:
         diagnostics=diagnostics,
         left_out=_left_out(report, left_out),
         cause="" if groups else _cause(report.error),
-        warnings=[_warning(hazard) for hazard in report.warnings],
+        warnings=warnings,
         notes=list(report.notes),
         fix=_fix(report.fix) if report.fix else None,
         no_fix_reason=report.no_fix_reason,
     )
+
+
+def _say_once(entries: Sequence[Any], part: str, instead: str) -> None:
+    """Replace a part that only repeats that of the entry before."""
+    said = ""
+    for entry in entries:
+        words = entry[part]
+        if words and words == said:
+            entry[part] = instead
+        said = words
 
 
 def level(report: Report) -> Literal["error", "warning", "unknown", "ok"]:
@@ -131,7 +145,7 @@ def _diagnostic(report: Report, group: Sequence[Culprit], count: int) -> Diagnos
 
 
 def _cause(error: str) -> str:
-    text = tidy_message(error)
+    text = masked(tidy_message(error))
     return text if len(text) <= CAUSE_LENGTH else f"{text[:CAUSE_LENGTH]}... (cut at {CAUSE_LENGTH} characters)"
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from types import CodeType
 
+from pickle_magic._inspect.secrets import masked
 from pickle_magic._inspect.static import nested_code
 from pickle_magic._report import Span
 
@@ -96,7 +97,7 @@ class Source:
             return None
         number, typed = shown
         shift = len(typed) - len(line.rstrip())
-        return Span(self.origin, number, start + shift, end + shift, typed, syntax.scope(node), self.cell)
+        return Span(self.origin, number, start + shift, end + shift, masked(typed), syntax.scope(node), self.cell)
 
     def as_typed(self, wanted: int) -> tuple[int, str] | None:
         """The number and the text of a line as the user typed it; None for a line that IPython generated."""

@@ -126,7 +126,7 @@ def test_help_does_not_ask_to_edit_a_librarys_internals():
     culprit = lock(("variable", "Maker"), ("attribute", "kw"), ("item", "['bind']"))
     first, inner, last = culprit.path
     (culprit,) = failed(replace(culprit, path=(first, replace(inner, library=True), last))).culprits
-    assert culprit.help.startswith("create the lock and make `Maker` on the worker")
+    assert culprit.help.startswith("create `Maker` on the worker")
 
 
 def test_help_does_not_ask_to_edit_a_librarys_class():

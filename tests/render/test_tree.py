@@ -76,7 +76,7 @@ def test_the_view_is_bounded_for_long_paths_and_many_causes():
     )
     assert len(view["diagnostics"]) == build_view.MAX_DIAGNOSTICS
     assert view["left_out"].startswith("5 of 25")
-    assert view["diagnostics"][0]["cause"].endswith("(cut at 300 characters)")
+    assert view["diagnostics"][0]["cause"].endswith("(cut at 1000 characters)")
     assert len(json.dumps(view)) < 100_000
 
 

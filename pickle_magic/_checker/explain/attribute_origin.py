@@ -18,6 +18,7 @@ class AttributeOrigins:
     by_library: frozenset[str]  # mentioned at all by a library's classes
     parameters: frozenset[str]  # of a library's `__init__`, or its declared fields
     kept: frozenset[str]  # the attributes that a library's `__init__` sets straight from a parameter
+    defaults: frozenset[int]  # the ids of the default values of a library's `__init__`
 
 
 def attribute_origins(kind: type) -> AttributeOrigins:
@@ -25,6 +26,7 @@ def attribute_origins(kind: type) -> AttributeOrigins:
     by_library: set[str] = set()
     parameters: set[str] = set()
     kept: set[str] = set()
+    defaults: set[int] = set()
     for base in mro(kind)[:-1]:
         members = class_dict(base)
         annotations = members.get("__annotations__")
@@ -37,9 +39,12 @@ def attribute_origins(kind: type) -> AttributeOrigins:
             code = constructor.__code__
             given = set(code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount])
             parameters |= given
+            defaults.update(map(id, [*(constructor.__defaults__ or ()), *(constructor.__kwdefaults__ or {}).values()]))
             given -= _rebound(code)
             kept |= {name for name, source in _stores(code).items() if source in given}
-    return AttributeOrigins(frozenset(by_user), frozenset(by_library), frozenset(parameters), frozenset(kept))
+    return AttributeOrigins(
+        frozenset(by_user), frozenset(by_library), frozenset(parameters), frozenset(kept), frozenset(defaults)
+    )
 
 
 def _unwrapped(member: object) -> object:

@@ -8,20 +8,24 @@ from __future__ import annotations
 
 import heapq
 import itertools
-from collections import deque
+import sys
+from collections import OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import FunctionType
 
+from pickle_magic import _catalog
 from pickle_magic._checker.dump.result import FailurePoint
 from pickle_magic._checker.explain.attribute_origin import AttributeOrigins, attribute_origins
 from pickle_magic._checker.explain.edges import Edge, Edges
 from pickle_magic._checker.explain.graph import Node
 from pickle_magic._checker.explain.origin_rules import Origin, origin_of
 from pickle_magic._inspect.ownership import is_users
-from pickle_magic._inspect.static import CONTAINERS, is_module, package_of
+from pickle_magic._inspect.static import CONTAINERS, class_module, is_module, mro, package_of
+from pickle_magic._libraries.base import InnerPointer
 
 _PLUMBING = frozenset({"_thread", "_io", "io", "socket", "ssl", "threading", "weakref"})
+_KEPT = CONTAINERS | {OrderedDict}
 _DETOUR = 3  # how much longer a library's own edge counts, when choosing the path to show
 
 
@@ -81,7 +85,9 @@ class Blame:
         def is_foreign(node: Node) -> bool:
             if node.failure is None and node in region:
                 return False  # a way back to the user's objects, such as a parent pointer
-            return not is_users(node.value) and self._edges.names.of(node.value) is None
+            # ctypes says that a pointer's class belongs to whichever module first asked for it.
+            is_librarys = not is_users(node.value) or bool(_catalog.entries_for(InnerPointer, type(node.value)))
+            return is_librarys and self._edges.names.of(node.value) is None
 
         keepers = self._keepers()
         above: dict[Node, list[Edge]] = {}
@@ -106,11 +112,11 @@ class Blame:
     def _keepers(self) -> dict[Node, str]:
         """For each container inside an object, that object's package."""
         keepers: dict[Node, str] = {}
-        pending = [node for node, edges in self._edges.below.items() if edges and type(node.value) not in CONTAINERS]
+        pending = [node for node, edges in self._edges.below.items() if edges and type(node.value) not in _KEPT]
         while pending:
             holder = pending.pop()
             for edge in self._edges.below[holder]:
-                if type(edge.child.value) in CONTAINERS and edge.child not in keepers:
+                if type(edge.child.value) in _KEPT and edge.child not in keepers:
                     keepers[edge.child] = keepers.get(holder) or package_of(holder.value)
                     pending.append(edge.child)
         return keepers
@@ -183,6 +189,16 @@ class Blame:
 def _is_user_data(edge: Edge, keeper: str | None) -> bool:
     """Libraries keep the user's data in private dicts: by name, and of types that are neither theirs nor plumbing."""
     child = edge.child.value
+    if _is_plug_in(edge, keeper):
+        return True
     is_by_name = type(edge.holder.value) is dict and edge.kind == "item" and edge.name[2:-2].isidentifier()
     is_data = type(child) not in CONTAINERS and not callable(child) and not is_module(child)
     return is_by_name and is_data and package_of(child) != keeper and package_of(child) not in _PLUMBING
+
+
+def _is_plug_in(edge: Edge, keeper: str | None) -> bool:
+    """Another package's subclass of one of the keeper's classes, such as an adapter that was mounted on a session."""
+    child = edge.child.value
+    bases = {class_module(base).partition(".")[0] for base in mro(type(child))}
+    is_registered = type(edge.holder.value) in (dict, OrderedDict) and keeper not in sys.stdlib_module_names
+    return is_registered and keeper in bases - {package_of(child)}

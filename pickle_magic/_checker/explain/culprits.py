@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from types import FunctionType
 
+from pickle_magic import _catalog, _log
 from pickle_magic._checker.explain.blame import Blame, Finding
 from pickle_magic._checker.explain.edges import Edge, Edges
 from pickle_magic._checker.explain.expressions import ExpressionWriter
@@ -21,6 +22,7 @@ from pickle_magic._inspect.static import (
     is_module,
     lineage,
 )
+from pickle_magic._libraries.base import Detail
 from pickle_magic._report import Culprit, Span, Step, StepKind
 from pickle_magic._request import Subject
 from pickle_magic._source import Locator
@@ -39,6 +41,14 @@ def step_to(value: object, kind: StepKind, name: str, expression: str | None) ->
     elif is_module(value) and type(module := instance_dict(value).get("__name__")) is str:
         defines = module
     return Step(kind, name, class_name(type(value)), class_module(type(value)), defines, expression)
+
+
+def _detail(value: object) -> str:
+    try:
+        return next((each.read(value) for each in _catalog.entries_for(Detail, type(value))), "")
+    except Exception:
+        _log.caught("reading a culprit's detail")
+        return ""
 
 
 class Describer:
@@ -89,6 +99,7 @@ class Describer:
             used_at=next((step.used_at for step in reversed(shown) if step.used_at and step.kind in _USES), None),
             created_at=self._locator.created_at(value, variable, holder, steps[end].kind, steps[end].name),
             variable=variable or "",
+            detail=_detail(value),
         )
 
     def _steps(self, path: list[Edge]) -> list[Step]:

@@ -14,7 +14,7 @@ from pickle_magic._checker.explain.edges import Edge
 from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import CONTAINERS, is_class, lineage, package_of
-from pickle_magic._libraries.base import PlainHolder
+from pickle_magic._libraries.base import InnerPointer, PlainHolder
 
 
 class Origin(Enum):
@@ -42,6 +42,18 @@ class _Facts:
     @property
     def library_knows_it(self) -> bool:
         return self.name in self.origins.by_library
+
+    @property
+    def is_pointer(self) -> bool:
+        return bool(_catalog.entries_for(InnerPointer, type(self.child)))
+
+    @property
+    def is_librarys_default(self) -> bool:
+        """Defaults also come from tables, by `setattr`; so any function of the holder's own library counts."""
+        if id(self.child) in self.origins.defaults and type(self.child) not in CONTAINERS:
+            return True
+        is_function = type(self.child) is FunctionType and not self.is_users
+        return is_function and package_of(self.child) == package_of(self.holder)
 
     @property
     def is_resource(self) -> bool:
@@ -75,6 +87,16 @@ RULES = (
         "what the user's `__getstate__` made", Origin.HELD, lambda edge: edge.kind != "attribute" and edge.is_users
     ),
     OriginRule("what a library's `__reduce__` made", Origin.INTERNAL, lambda edge: edge.kind != "attribute"),
+    OriginRule(
+        "`solver.this`, by which a wrapper holds its native object",
+        Origin.INTERNAL,
+        lambda edge: edge.is_pointer and bool(edge.origins.by_library) and edge.name not in edge.origins.by_user,
+    ),
+    OriginRule(
+        "`loader.parse`, left at the default of the library's constructor",
+        Origin.INTERNAL,
+        lambda edge: edge.is_librarys_default and edge.name not in edge.origins.by_user,
+    ),
     OriginRule(
         "`self.db = ...` in the user's class",
         Origin.HELD,

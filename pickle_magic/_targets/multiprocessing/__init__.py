@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from pickle_magic._libraries.torch import WITHOUT_WORKERS
 from pickle_magic._targets.description import Sending, TargetSpec
 from pickle_magic._targets.multiprocessing.failures import SIGNS
 
@@ -29,7 +30,7 @@ ENTRIES = [
     replace(_TASKS, role="forkserver"),
     replace(_TASKS, role="fork", home=_IN_A_CELL),
     replace(_TASKS, role="process", by_value_instead=""),  # this is no task that another pool could run
-    replace(_TASKS, role="dataloader", by_value_instead="or load without workers, with `num_workers=0`"),
+    replace(_TASKS, role="dataloader", by_value_instead=WITHOUT_WORKERS),
     replace(_TASKS, role="process-fork", home=_IN_A_CELL, elsewhere="multiprocessing:dataloader"),
     SIGNS,
 ]
