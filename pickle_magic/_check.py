@@ -25,9 +25,14 @@ def check_all(subjects: Sequence[Subject], options: Options, progress: Progress 
         if progress:
             progress([_finished(report, options) for report in reports], activity)
 
-    reports = [_finished(report, options) for report in Batch(options, advised if progress else None).run(subjects)]
+    if options.live:
+        from pickle_magic._live import check as live
+
+        reports = [_unsilenced(report, options) for report in live.check_all(subjects, options, progress)]
+    else:
+        reports = [_finished(report, options) for report in Batch(options, advised if progress else None).run(subjects)]
     for index, subject in enumerate(subjects if options.fix else ()):
-        if reports[index].status in (Status.DUMP, Status.LOAD):
+        if reports[index].status in (Status.DUMP, Status.LOAD) and not reports[index].no_fix_reason:
             from pickle_magic import _fixes  # large, and needed by few checks
 
             if progress:
@@ -55,7 +60,11 @@ class AdvisedBackground(background.Background):
 
 def _finished(report: Report, options: Options) -> Report:
     """With advice for its culprits, and without the warnings that the user has silenced."""
+    return _unsilenced(advise(report) if report.culprits else report, options)
+
+
+def _unsilenced(report: Report, options: Options) -> Report:
     if report.warnings and options.ignore_warnings:
         wanted = (warning for warning in report.warnings if warning.id not in options.ignore_warnings)
         report = replace(report, warnings=tuple(wanted))
-    return advise(report) if report.culprits else report
+    return report

@@ -17,7 +17,7 @@ LAYERS = {
         "_failures",
         "_api",
         "_check",
-        "_fixes",
+        "_fixes _live",
         "_sending",
         "_advice",
         "_render",

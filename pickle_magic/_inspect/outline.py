@@ -51,6 +51,9 @@ class Outline(pickle._Unpickler):
         self.names.append(found)
         return found
 
+    def get_extension(self, code: int) -> None:
+        self.append(Inert())  # type: ignore[attr-defined]  # the standard one would put that in a global cache
+
     def number_of(self, name: InertName) -> int | None:
         """The number that the pickler gave to the object of that name."""
         return next((number for number, value in self.memo.items() if value is name), None)

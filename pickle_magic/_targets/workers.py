@@ -38,6 +38,7 @@ class Workers:
     # Given a file's name: the ids of the processes on this machine that would keep an imported copy of it.
     keepers: Callable[[str], list[int]] | None = None
     kept_dump: Callable[[object], KeptDump | None] | None = None
+    own_environment: Callable[[object], str] | None = None  # the setting by which a wrapper brings its own packages
 
     # The words of its advice.
     collect: str = "return the value from the task, and collect the results here"
@@ -51,8 +52,13 @@ def workers_of(target: TargetSpec) -> Workers:
     known = {each.engine: each for each in _catalog.entries(Workers)}
     if target.engine in known:
         return known[target.engine]
-    running = _targets.in_use() if target.engine == "cloudpickle" else None
-    return known.get(running or "", Workers(target.engine, target.engine))
+    engine = _targets.in_use() if target.engine == "cloudpickle" else None
+    return known.get(engine or "", Workers(target.engine, target.engine))
+
+
+def running(workers: Workers) -> bool:
+    is_in_use = _targets.spec(workers.engine).is_in_use
+    return is_in_use is not None and is_in_use()
 
 
 def evaluator() -> Any:

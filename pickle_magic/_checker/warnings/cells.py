@@ -33,6 +33,8 @@ def replayed(shipped: ShippedCode, wanted: Callable[[Words], bool]) -> Iterator[
                 follower.block([statement.node])
             except (TooLong, RecursionError):
                 follower.effects.is_complete = False
+            finally:
+                follower.close()
             yield statement, follower.effects
 
 

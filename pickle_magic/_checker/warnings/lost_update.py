@@ -82,9 +82,11 @@ def _is_working_state(changes: list[Change], reads: list[Read]) -> bool:
         if change.how == "set":
             is_flag = isinstance(change.new, ast.Constant) and change.path[-1].key is not ANY
             later = (read for read in own if read.site.order > change.site.order)
-            if is_tested and (own or is_flag) and not ("add" in ways and change.index == " "):
+            if is_tested and (own or is_flag) and not ("add" in ways and change.is_default):
                 return True
-            if any(not change.index or read.what.index != change.index for read in later):
+            if not change.is_default and any(
+                not change.subscript or read.what.subscript != change.subscript for read in later
+            ):
                 return True
         elif change.how == "grow" and is_tested and any(read.what.value is MISSING for read in own):
             return True  # a table that is extended as far as it is needed
@@ -99,7 +101,7 @@ def _sets_up_the_worker(changes: list[Change], context: WarningContext) -> bool:
     """Whether the changes are settings for code that was not followed, as those of a pool's initializer are."""
     first = changes[0]
     scope, name = first.path[0]
-    only_sets = all(change.how == "set" and not change.index for change in changes)
+    only_sets = all(change.how == "set" and not (change.subscript or change.is_default) for change in changes)
     if first.what.home is Home.ARGUMENT:
         return only_sets and context.effects.returns_a_value
     if first.what.home is Home.MODULE and str(name).startswith("_"):

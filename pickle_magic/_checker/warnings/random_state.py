@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Iterator
 from types import FunctionType
 
@@ -11,13 +12,15 @@ from pickle_magic._checker.warnings.context import WarningContext
 from pickle_magic._checker.warnings.follow.effects import Draw
 from pickle_magic._checker.warnings.follow.values import Home
 from pickle_magic._ids import WarningId
-from pickle_magic._inspect.static import MISSING, class_attribute, is_class
+from pickle_magic._inspect.static import MISSING, class_attribute, class_module, instance_dict, is_class
 from pickle_magic._libraries.behaviour import RunsOnWorkers
 from pickle_magic._report import Hazard
 from pickle_magic._wording import code
 
 
 def find(context: WarningContext) -> Iterator[Hazard]:
+    if context.shipped.has_other_uses:
+        return  # a fitted model keeps the generator with which it was fitted
     seen = set(context.effects.reseeded)
     for draw in context.effects.draws:
         generator = draw.generator
@@ -79,6 +82,12 @@ def _remedy(draw: Draw, context: WarningContext) -> str:
     kind, path = draw.kind, draw.generator.path
     if kind.unless_given:
         return f"give each task its own seed as an argument, and draw with `{kind.unless_given}=seed`"
+    home = instance_dict(sys.modules.get(class_module(type(draw.generator.value))))
+    if any(value is draw.generator.value for value in list(home.values())):
+        return (
+            f"{code(draw.generator.text)} takes its library's own generator along; "
+            f"call it through its module, or give each task a seed and use `{kind.anew}`"
+        )
     holder = path[-1].holder if path else MISSING
     for entry in _catalog.entries_for(RunsOnWorkers, type(holder)):
         if entry.seeding:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from types import FunctionType, MethodType
+from typing import Any
 
 from pickle_magic import _catalog, _targets
 from pickle_magic._call import Call
@@ -17,7 +19,8 @@ from pickle_magic._checker.warnings.follow.effects import Change, Effects
 from pickle_magic._checker.warnings.follow.expressions import TooLong
 from pickle_magic._checker.warnings.follow.frames import Definition, Frame, definition_of
 from pickle_magic._checker.warnings.follow.lookup import Lookup, Shipment, is_library_class, is_users_instance
-from pickle_magic._checker.warnings.follow.values import Fresh, Home, Live, Value
+from pickle_magic._checker.warnings.follow.values import Home, Live, Value
+from pickle_magic._inspect.names import Names
 from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.static import ATOMS, class_dict, is_class, mro
 from pickle_magic._isolation.snapshot import process as snapshot
@@ -25,7 +28,7 @@ from pickle_magic._libraries.behaviour import RunsOnWorkers
 from pickle_magic._request import Subject
 from pickle_magic._source.definitions import Definitions
 from pickle_magic._source.parsed import Source
-from pickle_magic._targets.base import DumpUnit
+from pickle_magic._targets.base import DumpUnit, call_parts
 
 _NOWHERE = ast.Pass(lineno=1, col_offset=0)
 _NO_SOURCE = Source("", "")
@@ -42,7 +45,8 @@ class ShippedCode:
         self.shipment = shipment
         self.namespace = namespace
         self.limits = limits
-        self.is_guessed = False  # an instance's only method was taken for the task
+        self.is_guessed = False  # it is an instance, and any of its methods may be the task
+        self.has_other_uses = False  # and there are several, so that a given one may never run there
         self.is_one_call = False  # the arguments are known, and belong to this call alone
 
     @cached_property
@@ -62,6 +66,9 @@ class ShippedCode:
 
     def effects_of(self, subject: Subject, units: Sequence[DumpUnit]) -> Effects:
         follower, tasks = self.follower(), list(_named_parts(subject, units))
+        if type(subject.value) is Call:
+            names = Names(self.namespace)
+            tasks = [replace(task, text=names.of(task.value) or task.text) for task in tasks]
         try:
             if type(subject.value) is Call and len(tasks) == 1 + len(subject.value.args) + len(subject.value.kwargs):
                 self._call(follower, subject.value, tasks)
@@ -70,6 +77,8 @@ class ShippedCode:
                     self._run(follower, task)
         except (TooLong, RecursionError):
             follower.effects.is_complete = False
+        finally:
+            follower.close()
         return follower.effects
 
     def _call(self, follower: Follower, call: Call, tasks: Sequence[Live]) -> None:
@@ -87,14 +96,16 @@ class ShippedCode:
         if type(value) in (MethodType, partial) or (type(value) is FunctionType and is_users(value)):
             follower.call(task, (), _UNKNOWN_ARGUMENTS, _NOWHERE)
         elif is_class(value):
-            instance = Fresh(task)
+            instance = follower.new_instance(task)
             for name in ["__init__", *_public_methods(value), "__call__", *_PROTOCOL] if _has_users_code(value) else ():
                 follower.call(follower.special_method(instance, name), (), _UNKNOWN_ARGUMENTS, _NOWHERE)
         elif is_users_instance(value) and not any(entry.parts for entry in entries):
             names = ["__call__", *_PROTOCOL, *(name for entry in entries for name in entry.methods)]
             methods = [method for name in names if (method := follower.special_method(task, name))]
-            if not methods and len(public := _public_methods(type(value))) == 1 and _is_all_users(type(value)):
+            if not methods and not task.path:
+                public = _public_methods(type(value))
                 self.is_guessed = True
+                self.has_other_uses = len(public) > 1 or not _is_all_users(type(value))
                 methods = [method for name in public if (method := follower.special_method(task, name))]
             for method in methods:
                 follower.call(method, (), _UNKNOWN_ARGUMENTS, _NOWHERE)
@@ -114,7 +125,9 @@ class ShippedCode:
 
 
 def _named_parts(subject: Subject, units: Sequence[DumpUnit]) -> Iterator[Live]:
-    if not units:  # a forked process inherits it all
+    if not units and type(subject.value) is Call:  # a forked process inherits it all
+        yield from (Live(part.value, subject.name + part.access, Home.ARGUMENT) for part in call_parts(subject.value))
+    elif not units:
         yield Live(subject.value, subject.name, Home.ARGUMENT)
     for unit in units:
         if not unit.parts:
@@ -123,13 +136,13 @@ def _named_parts(subject: Subject, units: Sequence[DumpUnit]) -> Iterator[Live]:
             yield Live(part.value, subject.name + (part.access if part.kind else ""), Home.ARGUMENT)
 
 
-def may_hold_code(value: object, depth: int = 0) -> bool:
+def may_hold_code(value: Any, depth: int = 0) -> bool:
     """False for plain data, and quickly so."""
     kind = type(value)
     if kind in ATOMS:
         return False
     if kind is list or kind is tuple or kind is dict:
-        items = value.values() if kind is dict else value  # type: ignore[attr-defined]
+        items = value.values() if kind is dict else value
         return depth < 2 and len(items) <= _MOST_ITEMS and any(may_hold_code(item, depth + 1) for item in items)
     if callable(value) or kind is Call or is_users(value):
         return True

@@ -23,10 +23,11 @@ from pickle_magic._inspect.peek import module_name
 from pickle_magic._inspect.static import MISSING, instance_dict, nested_code
 from pickle_magic._report import Hazard
 from pickle_magic._source.bindings import Statement, current_binding, in_scope, statements
-from pickle_magic._targets.workers import KeptDump, Workers
+from pickle_magic._targets.workers import KeptDump, Workers, running
 from pickle_magic._wording import code
 
 _LARGEST_READ = 200_000  # bytes of a kept dump
+_CLOCK_SLACK = 1.0  # a process's start is counted from the time of the boot, which is known only to the second
 
 
 def find(context: WarningContext) -> Iterator[Hazard]:
@@ -37,8 +38,7 @@ def find(context: WarningContext) -> Iterator[Hazard]:
 
 def _of_edited_modules(context: WarningContext) -> Iterator[Hazard]:
     workers = context.workers
-    is_in_use = _targets.spec(workers.engine).is_in_use
-    if workers.keepers is None or is_in_use is None or not is_in_use():
+    if not running(workers):
         return
     for module, site in context.effects.modules.values():
         path = instance_dict(module).get("__file__")
@@ -74,9 +74,6 @@ def _started_before(moment: float, workers: Workers, file: str) -> bool:
         return any(psutil.Process(pid).create_time() + _CLOCK_SLACK < moment for pid in workers.keepers(file))
     except psutil.Error:
         return False
-
-
-_CLOCK_SLACK = 1.0  # a process's start is counted from the time of the boot, which is known only to the second
 
 
 def _of_kept_dump(context: WarningContext) -> Iterator[Hazard]:

@@ -6,6 +6,7 @@ import sys
 from functools import partial
 from typing import Any
 
+from pickle_magic._call import Call
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import instance_dict
 from pickle_magic._targets.workers import Contact, KeptDump, Workers, evaluator
@@ -58,6 +59,12 @@ def _kept_dump(value: Any) -> KeptDump | None:
     return KeptDump("run the cell with its `@ray.remote` again, or pass the value as an argument", data)
 
 
+def _own_environment(value: object) -> str:
+    wrapper = value.function if type(value) is Call else value
+    options = instance_dict(wrapper).get("_default_options") if has_type(wrapper, "ray.*") else None
+    return "runtime_env" if type(options) is dict and options.get("runtime_env") else ""
+
+
 ENTRIES = [
     Workers(
         "ray",
@@ -65,6 +72,7 @@ ENTRIES = [
         contacts=_contacts,
         keepers=_keepers,
         kept_dump=_kept_dump,
+        own_environment=_own_environment,
         collect="return the value from the task and collect the results with `ray.get`, or keep it in an actor",
         set_up='in a function given as `runtime_env={"worker_process_setup_hook": ...}`',
         refresh='call `ray.shutdown()`, then `ray.init` again, on a cluster with `runtime_env={{"py_modules": [...]}}`',

@@ -99,6 +99,11 @@ def test_a_setting_that_makes_no_difference(notebook, warnings_of, case):
     assert not differs_in_a_new_process(notebook["task"])
 
 
+def test_any_method_of_an_instance_may_be_the_task(warnings_of):
+    [warning] = warnings_of("import shop\ntask = shop.Config()\nshop.Config.limit = 2", shop=SHOP)
+    assert warning.expression == "Config.limit"
+
+
 def test_a_module_that_is_sent_by_value(notebook, warnings_of):
     try:
         setting = "import cloudpickle\ncloudpickle.register_pickle_by_value(shop)\nshop.RATE = 2"

@@ -1,4 +1,4 @@
-"""Following calls: into the user's own functions, and up to the methods of libraries' objects."""
+"""Following calls into the user's own functions, methods and classes."""
 
 from __future__ import annotations
 
@@ -11,16 +11,14 @@ from typing import Any
 
 from pickle_magic import _catalog, _targets
 from pickle_magic._checker.warnings.follow import held
-from pickle_magic._checker.warnings.follow.effects import Draw, How, Use
+from pickle_magic._checker.warnings.follow.effects import Use
 from pickle_magic._checker.warnings.follow.frames import Definition, Frame, local_names
+from pickle_magic._checker.warnings.follow.library_calls import GLANCES, TESTS, LibraryCallFollower, starts_workers
 from pickle_magic._checker.warnings.follow.lookup import Lookup, is_users_instance, mutable_kind, random_kind
-from pickle_magic._checker.warnings.follow.statements import StatementFollower, is_data
 from pickle_magic._checker.warnings.follow.values import Bound, Constant, Fresh, Home, Inner, Live, Place, Value
-from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import (
     ATOMS,
     MISSING,
-    class_attribute,
     home_module,
     instance_dict,
     is_built_in,
@@ -28,19 +26,14 @@ from pickle_magic._inspect.static import (
     is_module,
     lineage,
 )
-from pickle_magic._libraries.base import Sender
-from pickle_magic._libraries.behaviour import Mutable, RunsOnWorkers
+from pickle_magic._libraries.behaviour import RunsOnWorkers
 from pickle_magic._source.parsed import Function, Located
 
 _DEEPEST = 12
 _MOST_VISITS = 3  # of one function with the same arguments
-_GLANCES = frozenset({"len", "print", "id", "type", "isinstance", "repr"})
-_TESTS = frozenset({"hasattr"})
-_COPIES = frozenset({"copy", "deepcopy", "dump", "dumps"})  # they take a generator without drawing from it
-_UNKNOWN_ITEM = Mutable("", grows="append appendleft extend add insert", sets="update setdefault")
 
 
-class Follower(StatementFollower):
+class Follower(LibraryCallFollower):
     def __init__(
         self,
         lookup: Lookup,
@@ -52,6 +45,12 @@ class Follower(StatementFollower):
         self._definition_of = definition_of
         self._running: list[object] = []
         self._visits: dict[tuple[int, ...], int] = {}
+        self._tables: list[dict[str, Value]] = []
+
+    def close(self) -> None:
+        """Break the cycles among frames and new instances, which would keep the user's objects alive."""
+        while self._tables:
+            self._tables.pop().clear()
 
     def follow_call(self, node: ast.Call, use: Use) -> Value:
         function, holder = node.func, None
@@ -61,7 +60,7 @@ class Follower(StatementFollower):
         else:
             callee = self.value_of(function, use)
         builtin = function.id if isinstance(function, ast.Name) and callee is None else ""
-        given: Use = "test" if builtin in _TESTS else "glance" if builtin in _GLANCES and use != "test" else use
+        given: Use = "test" if builtin in TESTS else "glance" if builtin in GLANCES and use != "test" else use
         arguments = [self.value_of(argument, given) for argument in node.args]
         keywords = {keyword.arg or "**": self.value_of(keyword.value, given) for keyword in node.keywords}
         self.note_read(keywords.get("**"), use, node)
@@ -158,6 +157,7 @@ class Follower(StatementFollower):
             **dict(zip(parameters, arguments, strict=False)),
             **named,
         }
+        self._tables.append(frame.names)
         frame.receiver = frame.receiver or next(iter(arguments), None)
         for extra in (*arguments[len(parameters) :], *(keywords[name] for name in keywords.keys() - named.keys())):
             self.note_read(extra, "value", node)
@@ -196,11 +196,16 @@ class Follower(StatementFollower):
 
     def _construct(self, cls: Live, arguments: Sequence[Value], keywords: dict[str, Value], node: Located) -> Value:
         if self.lookup.home_of(cls.value) is Home.LIBRARY:
-            self.effects.sends_work |= _starts_workers(cls.value)
+            self.effects.sends_work |= starts_workers(cls.value)
             self._hand_on([*arguments, *keywords.values()], "value", node)
             return None
-        instance = Fresh(cls)
+        instance = self.new_instance(cls)
         self.call(self.special_method(instance, "__init__"), arguments, keywords, node)
+        return instance
+
+    def new_instance(self, cls: Live) -> Fresh:
+        instance = Fresh(cls)
+        self._tables.append(instance.attributes)
         return instance
 
     def _instance(
@@ -227,98 +232,6 @@ class Follower(StatementFollower):
                 return self.lookup.member(cls, node.attr, receiver, self.frame.cells["__class__"].cell_contents)
         return None
 
-    def _builtin(
-        self, name: str, node: ast.Call, arguments: list[Value], keywords: dict[str, Value], use: Use
-    ) -> Value:
-        first, key, *_ = (*arguments, None, None)
-        attribute = key.value if isinstance(key, Constant) and type(key.value) is str else None
-        if name == "setattr" and isinstance(first, Live):
-            self.set_attribute(first, attribute, "set", node, node.args[-1])
-        elif name == "getattr" and attribute:
-            return self.lookup.attribute(first, attribute)
-        elif name == "next" and (method := self.special_method(first, "__next__")):
-            return self.call(method, (), {}, node)
-        elif name == "next" and isinstance(first, Live):
-            self._use_object(first, "__next__", {}, node)
-        else:
-            self._hand_on([*arguments, *keywords.values()], use, node)
-        return None
-
-    def _library_method(
-        self,
-        holder: Live,
-        method: ast.Attribute,
-        node: ast.Call,
-        arguments: list[Value],
-        keywords: dict[str, Value],
-        use: Use,
-    ) -> Value:
-        if _targets.own_target(holder.value) or (
-            _targets.is_sender(holder.value) and _starts_workers(type(holder.value))
-        ):
-            self.effects.sends_work = True
-        self.note_reseeding(method, holder)
-        self._hand_on([*arguments, *keywords.values()], use, node)
-        is_dict = issubclass(type(holder.value), dict) or (holder.value is MISSING and holder.like is not MISSING)
-        if is_dict and method.attr in ("get", "setdefault") and node.args:
-            item = self.lookup.item(holder, node.args[0])
-            self.note_read(item, "test", node)
-            if method.attr == "setdefault":
-                self.note_change(holder, self.lookup.item_place(holder, None).path, "set", node, index=" ")
-            return item
-        kind = mutable_kind(holder.value) if is_dict and method.attr == "update" else None
-        if kind and "update" in kind.sets.split() and (keys := _written_keys(node)):
-            for key, new in keys:
-                self.note_change(holder, self.lookup.item_place(holder, key).path, "set", node, new)
-            return None
-        changes = self._use_object(holder, method.attr, keywords, node)
-        is_whole_statement = isinstance(self.statement, ast.Expr) and self.statement.value is node
-        if not changes:
-            self.note_read(holder, use, node)
-        elif not is_whole_statement:
-            return self.lookup.item_place(holder, None)
-        return None
-
-    def _use_object(self, holder: Live, method: str, keywords: dict[str, Value], node: Located) -> bool:
-        """Note what a library's method does to its object, and tell whether that is a change."""
-        if source := random_kind(holder.value):
-            is_draw = method in source.only.split() if source.only else method not in source.harmless.split()
-            if method in source.reseeds.split():
-                self.effects.reseeded.add(id(holder.value))
-            elif is_draw and source.unless_given not in keywords and id(holder.value) not in self.effects.reseeded:
-                self.effects.draws.append(Draw(holder, source, self.site(node)))
-            return False
-        if not is_data(holder):
-            return False
-        sample = holder.like if holder.value is MISSING else holder.value
-        kind = _UNKNOWN_ITEM if sample is None else mutable_kind(sample)
-        assert kind is not None
-        in_place = keywords.get(kind.in_place)
-        ways: dict[How, str] = {"grow": kind.grows, "shrink": kind.shrinks, "set": kind.sets}
-        how = next((how for how, methods in ways.items() if method in methods.split()), None)
-        if how is None and isinstance(in_place, Constant) and in_place.value is True:
-            how = "set"
-        if how:
-            self.note_change(holder, holder.contents, how, node)
-        return how is not None
-
-    def _hand_on(self, values: Sequence[Value], use: Use, node: Located) -> None:
-        """Code that is not followed gets these: it reads data, draws from generators and calls functions."""
-        name = node.func if isinstance(node, ast.Call) else None
-        called = name.attr if isinstance(name, ast.Attribute) else name.id if isinstance(name, ast.Name) else ""
-        for value in values:
-            self.note_read(value, use, node)
-            if called in _GLANCES or called in _TESTS or called in _COPIES:
-                continue
-            if isinstance(value, Live) and (source := random_kind(value.value)):
-                if not source.only and id(value.value) not in self.effects.reseeded:
-                    self.effects.draws.append(Draw(value, source, self.site(node)))
-            elif isinstance(value, Inner | Bound) or (isinstance(value, Live) and type(value.value) is FunctionType):
-                if isinstance(value, Live):
-                    self.effects.handed_on.append(value.value)
-                if not self.is_replay:
-                    self.call(value, (), {"*": None}, node)
-
 
 def _is_followed(callee: Value) -> bool:
     """Whether an attribute that is called is code of its own, and not a library's method of the holder."""
@@ -330,21 +243,3 @@ def _is_followed(callee: Value) -> bool:
 def _wrapped(value: Any) -> object:
     is_wrapper = type(value) is FunctionType or not is_built_in(type(value)) or "lru_cache" in lineage(type(value))[0]
     return instance_dict(value).get("__wrapped__", MISSING) if is_wrapper else MISSING
-
-
-def _starts_workers(cls: type) -> bool:
-    """Whether this is the class of a pool or of a cluster's client."""
-    name = lineage(cls)[0]
-    is_sender = any(matches(each.types, name) for each in _catalog.entries(Sender))
-    return is_sender and class_attribute(cls, "__enter__") is not MISSING
-
-
-def _written_keys(node: ast.Call) -> list[tuple[ast.Constant, ast.expr]]:
-    """The keys and values of `update(a=1)` or `update({"a": 1})`; none unless all the keys are constants."""
-    pairs: list[tuple[object, ast.expr]] = [(each.arg and ast.Constant(each.arg), each.value) for each in node.keywords]
-    for argument in node.args:
-        pairs += (
-            zip(argument.keys, argument.values, strict=True) if isinstance(argument, ast.Dict) else [(None, argument)]
-        )
-    constant = [(key, value) for key, value in pairs if isinstance(key, ast.Constant)]
-    return constant if len(constant) == len(pairs) else []

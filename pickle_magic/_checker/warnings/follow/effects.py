@@ -43,7 +43,8 @@ class Change(NamedTuple):
     how: How
     site: Site
     new: ast.expr | None = None  # the expression that is assigned
-    index: str = ""  # the subscript, if it is not a constant
+    subscript: str = ""  # as written, if it is not a constant
+    is_default: bool = False  # it is set only if absent, as by `setdefault`
 
 
 class Draw(NamedTuple):

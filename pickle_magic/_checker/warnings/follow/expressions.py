@@ -10,7 +10,7 @@ from typing import Any
 
 from pickle_magic._checker.warnings.follow.effects import Effects, Read, Site, Use
 from pickle_magic._checker.warnings.follow.frames import Frame
-from pickle_magic._checker.warnings.follow.lookup import Lookup, is_property, is_users_instance
+from pickle_magic._checker.warnings.follow.lookup import Lookup, is_users_instance
 from pickle_magic._checker.warnings.follow.values import Bound, Constant, Fresh, Home, Inner, Live, Several, Value
 from pickle_magic._inspect.static import ATOMS, MISSING, instance_dict, is_class, is_module
 from pickle_magic._source.parsed import Located
@@ -115,7 +115,7 @@ class ExpressionFollower(ABC):
 
     def attribute(self, holder: Value, node: ast.Attribute) -> Value:
         found = self.lookup.attribute(holder, self.mangled(node.attr))
-        if is_property(found):
+        if isinstance(found, Bound) and found.is_property:
             return self.call(found, (), {}, node)
         if isinstance(holder, Live):
             if is_module(holder.value) or is_class(holder.value):

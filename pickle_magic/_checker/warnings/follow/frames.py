@@ -56,7 +56,7 @@ def definition_of(
         found = definitions.of_function(function)
         table = _definitions  # the module's globals may be gone when the last code object goes
         forget = weakref.ref(code, lambda _: table.pop(key, None))
-        table[key] = forget, found and (found.source, found.node)
+        table[key] = forget, (found.source, found.node) if found else None
     return _definitions[key][1]
 
 

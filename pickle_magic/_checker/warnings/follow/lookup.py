@@ -96,7 +96,7 @@ class Lookup:
         return Live(frame.globals.get(name, MISSING), name, frame.home, (Place(frame.globals, name),))
 
     def attribute(self, holder: Value, name: str) -> Value:
-        """For a property, its getter is bound to the holder; see `is_property`."""
+        """For a property, its getter is bound to the holder."""
         if isinstance(holder, Fresh):
             if name in holder.attributes:
                 return holder.attributes[name]
@@ -151,7 +151,7 @@ class Lookup:
         if kind is classmethod:
             return Bound(replace(found, value=member.__func__), Live(cls, class_name(cls), self.home_of(cls)))
         if kind is property and not is_through_class:
-            return Bound(replace(found, value=member.fget, index=_PROPERTY), receiver)
+            return Bound(replace(found, value=member.fget), receiver, is_property=True)
         if class_attribute(kind, "__get__") is not MISSING and not is_through_class:
             is_function = kind is FunctionType or "__wrapped__" in instance_dict(member)
             return Bound(found, receiver) if is_function else None
@@ -179,12 +179,12 @@ class Lookup:
     def item_place(self, holder: Live, key: ast.expr | None) -> Live:
         """Where an assignment to the item goes."""
         if holder.value is MISSING:
-            return Live(MISSING, holder.text, holder.home, holder.path, index=holder.index)
+            return Live(MISSING, holder.text, holder.home, holder.path, subscript=holder.subscript)
         if isinstance(key, ast.Constant) and issubclass(type(holder.value), (dict, list, tuple)):
             place = Place(holder.value, key.value)
             return Live(MISSING, f"{holder.text}[{key.value!r}]", holder.home, (*holder.path, place))
-        index = "" if key is None or isinstance(key, ast.Constant | ast.Slice) else ast.unparse(key)
-        return Live(MISSING, holder.text, holder.home, holder.contents, index=index)
+        subscript = "" if key is None or isinstance(key, ast.Constant | ast.Slice) else ast.unparse(key)
+        return Live(MISSING, holder.text, holder.home, holder.contents, subscript=subscript)
 
     def _found(self, value: Any, text: str, home: Home, path: tuple[Place, ...]) -> Live:
         return Live(MISSING if self._replaced and self.is_replaced(path[-1]) else value, text, home, path)
@@ -194,13 +194,6 @@ class Lookup:
         if type(name) is not str or not is_user_module(name):
             return Home.LIBRARY
         return Home.CAPTURED if self._shipment.is_by_value(module) else Home.MODULE
-
-
-_PROPERTY = "property"
-
-
-def is_property(value: Value) -> bool:
-    return isinstance(value, Bound) and value.function.index == _PROPERTY
 
 
 def is_users_instance(value: object) -> bool:

@@ -192,27 +192,33 @@ class StatementFollower(ExpressionFollower):
                 self.call(method, [None, value], {}, target)
             elif isinstance(holder, Live) and is_data(holder):
                 place = self.lookup.item_place(holder, target.slice)
-                self.note_change(holder, place.path, how, target, new, place.index)
+                self.note_change(holder, place.path, how, target, new, place.subscript)
 
     def set_attribute(self, holder: Live, name: str | None, how: How, node: Located, new: ast.expr | None) -> None:
         """With no name, any attribute."""
         value = holder.like if holder.value is MISSING else holder.value
         place = self.lookup.attribute_place(holder, name or "")
-        is_plain = is_users_instance(value) and class_attribute(type(value), "__setattr__") is object.__setattr__
+        is_plain = is_users_instance(value) and self.special_method(holder, "__setattr__") is None
         is_namespace = is_module(value) or is_class(value) or mutable_kind(value)
         if name is None and holder.value is not MISSING:
             place = replace(place, text=holder.text, path=(*place.path[:-1], Place(place.path[-1].holder, ANY)))
-        if is_plain or is_namespace:
+        if is_plain or is_namespace or self.is_replay:
             self.note_change(place, place.path, how, node, new)
-        elif place.path and not self.is_replay:
+        elif place.path:
             self.lookup.replace(place.path[-1])
 
     def note_change(
-        self, what: Live, path: tuple[Place, ...], how: How, node: Located, new: ast.expr | None = None, index: str = ""
+        self,
+        what: Live,
+        path: tuple[Place, ...],
+        how: How,
+        node: Located,
+        new: ast.expr | None = None,
+        subscript: str = "",
     ) -> None:
         if path:
-            self.effects.changes.append(Change(what, path, how, self.site(node), new, index))
-            if not self.is_replay and (how == "set" or path == what.path):
+            self.effects.changes.append(Change(what, path, how, self.site(node), new, subscript))
+            if not self.is_replay and (how == "set" or path is what.path):
                 self.lookup.replace(path[-1])
 
     def note_reseeding(self, node: ast.Attribute, holder: Value) -> None:

@@ -43,7 +43,7 @@ class Live:
     home: Home
     path: tuple[Place, ...] = ()
     like: Any = MISSING  # for an unknown item of a built-in container: another item, or None if there is none
-    index: str = ""  # for an unknown item: its subscript, as written
+    subscript: str = ""  # for an unknown item: as written
 
     @property
     def contents(self) -> tuple[Place, ...]:
@@ -72,6 +72,7 @@ class Bound:
 
     function: Live
     receiver: Value
+    is_property: bool = False  # looking it up calls it
 
 
 @dataclass(frozen=True, eq=False)
