@@ -52,7 +52,10 @@ class NeedsSnapshot(Stop):
 
 
 class DumpLimits:
-    """In the kernel, unless `channel` is given. Hooks that are less trusted than `permit` defer the dump."""
+    """In the kernel, unless `channel` is given. Hooks that are less trusted than `permit` defer the dump.
+
+    With `skips_hooks`, there is nowhere to defer it to, so it goes on without the objects that have those hooks.
+    """
 
     def __init__(
         self,
@@ -60,6 +63,7 @@ class DumpLimits:
         permit: Trust = Trust.AUDITED,
         *,
         for_watcher: bool = False,
+        skips_hooks: bool = False,
         tick: Callable[[], None] = lambda: None,
         channel: ChildChannel | None = None,
     ) -> None:
@@ -67,6 +71,8 @@ class DumpLimits:
         self.permit = permit
         self.for_watcher = for_watcher  # for the watcher, which defers what would take long
         self.channel = channel
+        self.first_skipped: Deferred | None = None
+        self._skips_hooks = skips_hooks
         self.hooks_run: dict[str, None] = {}
         self.depth_was_cut = False
         self._tick = tick
@@ -86,7 +92,11 @@ class DumpLimits:
         """Call before code runs."""
         if hook.trust > self.permit and not self.channel:
             reason = f"checking it runs {hook.label}"
-            raise NeedsSnapshot(Deferred("library-hook" if hook.trust is Trust.LIBRARY else "user-hook", reason))
+            deferred = Deferred("library-hook" if hook.trust is Trust.LIBRARY else "user-hook", reason)
+            if not self._skips_hooks:
+                raise NeedsSnapshot(deferred)
+            self.first_skipped = self.first_skipped or deferred
+            raise ObjectNotChecked(reason)
         if hook.trust > Trust.AUDITED and hook.label != self._running:
             self._running = hook.label
             self.hooks_run[hook.label] = None

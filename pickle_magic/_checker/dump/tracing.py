@@ -75,7 +75,10 @@ class TracingDump:
             """The first instance of a type is reduced with every care. This is the quick way for its like."""
             kind = type(obj)
             if type(kind) is not type and id(kind) not in admitted:  # even hashing a class may run its metaclass
-                self.limits.admit(hook_of_metaclass(kind))
+                try:
+                    self.limits.admit(hook_of_metaclass(kind))
+                except ObjectNotChecked as unchecked:
+                    return self._leave_out(obj, unchecked)
                 admitted[id(kind)] = kind
             if kind in plain:
                 attributes = getattr(obj, "__dict__", ())
@@ -132,13 +135,16 @@ class TracingDump:
         try:
             reduction = self._reduction_of(value)
         except ObjectNotChecked as unchecked:
-            self.result.unchecked = self.result.unchecked or str(unchecked)
-            return RuleContext(self).stand_in(value)
+            return self._leave_out(value, unchecked)
         if not isinstance(reduction, tuple) or reduction is PLACEHOLDER:
             return reduction
         if not self.result.follows_saves:
             self.result.reduced[id(value)] = (value, reduction)
         return with_iterators(reduction)
+
+    def _leave_out(self, value: object, unchecked: ObjectNotChecked) -> Reduction:
+        self.result.unchecked = self.result.unchecked or str(unchecked)
+        return RuleContext(self).stand_in(value)
 
     def _reduction_of(self, value: Any) -> Any:
         choice = self._reducers.of(type(value))

@@ -40,16 +40,17 @@ def job_for(subject: Subject, options: Options, names: Names, folder: Path | Non
 
 def quick_check(job: Job, budget: float) -> Report | Deferred:
     """The watcher's dump: in the kernel, by audited code only, or not at all."""
-    limits = DumpLimits(time.monotonic() + budget, for_watcher=True)
+    limits = DumpLimits(time.monotonic() + budget, for_watcher=True, skips_hooks=not snapshot.available())
     try:
         with closing(CheckSession(job, limits)) as session:
-            return session.dump().report
+            report = session.dump().report
     except NeedsSnapshot as needs:
-        return needs.deferred
+        return limits.first_skipped or needs.deferred
+    return limits.first_skipped if limits.first_skipped and report.status is Status.UNKNOWN else report
 
 
-def start_check(job: Job, deadline: float, tick: Tick) -> PendingCheck:
-    """An explicit check's dump."""
+def start_check(job: Job, deadline: float, tick: Tick, is_asked_for: bool = True) -> PendingCheck:
+    """A full check's dump. An unknown hook runs in the kernel only if the user asked for the check."""
     try:
         return _InKernel(job, DumpLimits(deadline, tick=tick))
     except NeedsSnapshot:
@@ -61,8 +62,9 @@ def start_check(job: Job, deadline: float, tick: Tick) -> PendingCheck:
             why = lost.why
         except snapshot.Lost as lost:
             return _NotChecked(job, str(lost))
+    permit = Trust.USER if is_asked_for else Trust.AUDITED
     try:
-        return _InKernel(job, DumpLimits(deadline, Trust.USER, tick=tick), why)
+        return _InKernel(job, DumpLimits(deadline, permit, skips_hooks=True, tick=tick), why)
     except NeedsSnapshot as needs:
         return _NotChecked(job, needs.deferred.reason)
 
