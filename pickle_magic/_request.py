@@ -34,6 +34,7 @@ class Options:
     namespace: Mapping[str, object] = field(default_factory=main_namespace, repr=False)
     live: bool = False  # load on the workers of the engine that is running, and compare their modules with ours
     ignore_warnings: frozenset[str] = frozenset()  # the ids that reports leave out
+    is_asked_for: bool = True  # if not, no unknown hook runs in the kernel
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "timeout", min(self.timeout, _LONGEST_TIMEOUT))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 _OWN_FOLDER = str(Path(__file__).parent.parent)
+# These stand between a hook and a function that it calls.
+_WRAPPERS = tuple(str(Path(__file__).parent / part) for part in ("guard", "snapshot/left_behind.py"))
 _HOOK = re.compile(r"__\w+__")
 
 
@@ -15,6 +17,8 @@ def place(trace: bytes) -> str:
     stack = trace.decode(errors="replace").partition("C stack trace")[0].rpartition("most recent call first")[2]
     frames = []
     for file, line, function in _FRAME.findall(stack.replace("\r", "")):
+        if file.startswith(_WRAPPERS):
+            continue
         if file.startswith(_OWN_FOLDER):
             break
         frames.append((file, line, function))

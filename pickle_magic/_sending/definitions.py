@@ -17,7 +17,7 @@ import cloudpickle
 from pickle_magic import _catalog
 from pickle_magic._inspect.peek import attribute, own_attributes
 from pickle_magic._inspect.static import class_module, class_qualname, instance_dict, is_class
-from pickle_magic._isolation.guard.redirect_writes import reduce_replaced
+from pickle_magic._isolation.guard.replaced import reduce_replaced
 from pickle_magic._libraries.live_state import PoolPickler
 from pickle_magic._portable import chosen
 from pickle_magic._portable.as_source import Portable

@@ -285,3 +285,20 @@ def test_a_file_on_the_null_device_gets_cloudpickles_verdict(has_snapshot, mode)
         except pickle.PicklingError:
             real = "dump"
         assert pickle_magic.check(file, load=False).status == real
+
+
+DRAINING = """
+import threading
+class Body:
+    def __getstate__(self): return list(self.source)
+body = Body(); body.source = iter("abc")
+x = {"body": body, "guard": threading.Lock()}
+"""
+
+
+def test_with_no_snapshot_the_watcher_finds_the_culprit_beside_a_hook_that_it_may_not_run(notebook, monkeypatch):
+    monkeypatch.setenv("PICKLE_MAGIC_SNAPSHOT", "0")
+    notebook.run(DRAINING)
+    assert_blames(notebook, quick_check(Subject("x", notebook["x"]), Options(), 60), "x['guard']")
+    assert quick_check(Subject("body", notebook["body"]), Options(), 60).why == "user-hook"
+    assert notebook["list(body.source)"] == list("abc")

@@ -170,7 +170,7 @@ FILES = {
 @pytest.mark.parametrize("make", FILES.values(), ids=FILES)
 def test_a_file_gets_cloudpickles_verdict_and_is_not_moved(tmp_path, has_snapshot, make):
     path = tmp_path / "rows.txt"
-    path.write_text("row\n" * 50_000 + "café\n", encoding="utf-8")
+    path.write_text("row\n" * 50_000 + "café\n", encoding="utf-8", newline="\n")
     with contextlib.closing(make(path)) as file:
         place = (lambda: os.lseek(file.fileno(), 0, os.SEEK_CUR)) if not file.closed and file.seekable() else int
         before = place()

@@ -49,6 +49,7 @@ log = pathlib.Path("data/log.txt")
 with io.open(log, "a") as file: file.write("!")
 assert log.read_text() == "kept!"
 log.write_text("new")
+pathlib.Path("data/mark").touch()
 os.makedirs("data/runs/1")
 os.makedirs("data/runs/1", exist_ok=True)
 assert os.path.isdir("data/runs/1") and os.listdir("data/runs") == ["1"]
@@ -106,6 +107,11 @@ def test_anything_else_is_refused_and_is_no_failure(attempt, body):
 
 
 @pytest.mark.usefixtures("_either_guard")
+def test_native_code_that_misses_a_redirected_folder_is_no_failure(attempt):
+    assert "only in its scratch folder" in attempt("os.mkdir('data/run'); os.chdir('data/run')").reason
+
+
+@pytest.mark.usefixtures("_either_guard")
 def test_a_connection_is_refused(attempt):
     with socket.create_server(("127.0.0.1", 0)) as server:
         report = attempt(f"socket.socket().connect({server.getsockname()})")
@@ -145,10 +151,10 @@ def test_landlock_stops_native_code_and_lets_it_read(attempt, tmp_path):
 @pytest.mark.posix
 def test_a_refusal_does_not_hide_a_certain_failure(notebook):
     need_snapshot()
-    notebook.run("import os, threading\nclass A:\n def __getstate__(s): os.remove('a')\nx = [A(), threading.Lock()]")
+    notebook.run("import os, threading\nclass A:\n def __getstate__(s): os.rmdir('.')\nx = [A(), threading.Lock()]")
     report = notebook.check("x")
     assert (report.status, [culprit.expression for culprit in report.culprits]) == ("dump", ["x[1]"])
-    assert "the guard refused the removal of a" in report.notes[0]
+    assert "the guard refused the removal of ." in report.notes[0]
 
 
 @pytest.mark.posix

@@ -1,5 +1,6 @@
 """The snapshot shares nothing with the kernel, and its fate never becomes the kernel's."""
 
+import asyncio
 import os
 import subprocess
 import sys
@@ -184,3 +185,40 @@ finally:
 def test_blas_threads_work_during_and_after_a_snapshot():
     need_modules("scipy", "threadpoolctl")
     subprocess.run([sys.executable, "-c", BLAS], check=True, timeout=200)
+
+
+@pytest.mark.parametrize(
+    ("setup", "body", "status"),
+    [
+        ("os.live = open('log', 'a'); os.live.write('a')", "os.live.flush(); assert open('log').read() == 'a'", "ok"),
+        ("os.live = open('log', 'w'); os.live.write('a')", "os.live.close(); assert open('log').read()", "unknown"),
+        (
+            "os.live = open('log', 'w'); os.live.write('a' * 2**21)",
+            "os.live.write('b'); os.live.flush(); open('log')",
+            "unknown",
+        ),
+        (
+            "os.mkdir('out'); open('out/a', 'w')",
+            "open('out/b', 'w'); assert len([*os.scandir('out'), *os.listdir('out')]) == 4",
+            "ok",
+        ),
+        ("os.live = ThreadPoolExecutor(1); os.live.submit(int).result()", "os.live.submit(int).result(0.1)", "unknown"),
+        ("os.live = subprocess.Popen(['cat'], stdin=-1)", "assert os.live.poll() is not None", "unknown"),
+        ("os.live = os.getpid()", "assert os.getpid() == os.live", "unknown"),
+        ("import logging", "logging.getLogger().error('no'); raise TypeError", "dump"),
+    ],
+)
+def test_what_a_fork_changes_gives_no_wrong_verdict(notebook, live, setup, body, status):
+    report = hook(notebook, body, f"from concurrent.futures import ThreadPoolExecutor\n{setup}")
+    if hasattr(os.live, "__exit__"):
+        os.live.__exit__(None, None, None)
+    assert report.status == status, report.error or report.reason
+
+
+def test_a_hook_finds_the_kernels_event_loop_running(notebook):
+    notebook.run("import asyncio\nclass A:\n def __getstate__(self): asyncio.get_running_loop()")
+
+    async def check():
+        return notebook.check("A()", load=False)
+
+    assert asyncio.run(check()).ok

@@ -17,7 +17,7 @@ from pickle_magic._checker.dump.run_hook import HookRunner, settle, with_iterato
 from pickle_magic._checker.dump.trust import Hook, Trust, has_own_reduction, hook_of_metaclass
 from pickle_magic._checker.limits import NoVerdict, ObjectNotChecked, Stop
 from pickle_magic._inspect.static import MISSING, class_attribute, describe_error, is_class
-from pickle_magic._isolation.guard.redirect_writes import reduce_replaced
+from pickle_magic._isolation.guard.replaced import reduce_replaced
 from pickle_magic._libraries.rules import Reduction
 from pickle_magic._libraries.stand_ins import StandIn
 from pickle_magic._report import Fault

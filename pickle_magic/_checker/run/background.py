@@ -79,6 +79,7 @@ class Background:
 
     def _work(self, channel: snapshot.ChildChannel) -> None:
         os.nice(19)  # the user's next cell comes first
+        channel.resume_event_loop()
         for _, job in self._jobs:
             channel.announce("")
             with channel.limit(self._timeout):

@@ -60,7 +60,7 @@ class Batch:
                 self._activity = f"serializing `{subject.name}`"
                 job = dispatch.job_for(subject, self._options, names, folder)
                 deadline = time.monotonic() + self._options.timeout
-                pending = dispatch.start_check(job, deadline, self._tick)
+                pending = dispatch.start_check(job, deadline, self._tick, self._options.is_asked_for)
                 self._reports.append(self._unless_not_loaded(pending.dumped.report))
                 if pending.dumped.payloads:
                     self._waiting.append((len(self._reports) - 1, pending, deadline - time.monotonic()))

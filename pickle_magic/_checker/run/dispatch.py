@@ -129,6 +129,7 @@ def _serve(job: Job | Report, channel: snapshot.ChildChannel) -> None:
     if isinstance(job, Report):
         channel.send(Dumped(job))
         return
+    channel.resume_event_loop()
     session = CheckSession(job, DumpLimits(permit=Trust.USER, channel=channel))
     channel.send(session.dump())
     loads: _LoadResults = channel.receive()

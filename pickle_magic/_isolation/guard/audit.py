@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from pickle_magic._isolation.guard import causes, imports, linux, sqlite_files, unaudited
-from pickle_magic._isolation.guard.redirect_writes import WRITE_FLAGS, RedirectedWrites, full_path
+from pickle_magic._isolation.guard.redirect_writes import WRITE_FLAGS, PrivateFile, RedirectedWrites, full_path
 
 # Audit events, with the positions of the paths that they change and of each path's `dir_fd`.
 _FILE_EVENTS: dict[str, tuple[str, tuple[tuple[int, int | None], ...]]] = {
@@ -57,16 +58,17 @@ class Refusal(NamedTuple):
 class Guard:
     """Keeps this process from changing anything outside one folder.
 
-    `is_cut_off` says that the process was forked, and that the descriptors which it inherited no longer work.
+    A snapshot gives its `private_files`, by their real paths. The other descriptors that it inherited no longer work.
     """
 
-    def __init__(self, folder: Path, is_cut_off: bool = False) -> None:
+    def __init__(self, folder: Path, private_files: Mapping[str, PrivateFile] | None = None) -> None:
         self._refusals: list[Refusal] = []
-        self._redirected = RedirectedWrites(folder)
+        self._doubts: dict[bool, str] = {}  # by whether they count only against an error
+        self._redirected = RedirectedWrites(folder, private_files or {}, partial(self.doubt, only_errors=False))
         sys.dont_write_bytecode = True
         tempfile.tempdir = os.environ["TMPDIR"] = os.environ["TEMP"] = os.environ["TMP"] = str(folder)
         self._confined = linux.confine(folder)
-        self._stops_native_code = self._confined or is_cut_off
+        self._stops_native_code = self._confined or private_files is not None
         sys.addaudithook(self._audit)
         self._redirected.install()
         sqlite_files.open_copies(self._redirected)
@@ -74,9 +76,17 @@ class Guard:
 
     def refusal(self, error: BaseException | None = None) -> str | None:
         """Why the work since the last call cannot be trusted, if it cannot. `error` is what that work raised."""
+        doubts, self._doubts = self._doubts, {}
         if refused := self.take_refused():
             return f"the guard refused {refused[0].what}"
-        return None if error is None else causes.explain(error, self._stops_native_code)
+        if error is None or False in doubts:
+            return doubts.get(False)
+        only_copied = self._redirected.only_copied()
+        return causes.explain(error, self._stops_native_code, only_copied) or doubts.get(True)
+
+    def doubt(self, reason: str, *, only_errors: bool) -> None:
+        """Note that the work met something that would be otherwise outside this process."""
+        self._doubts.setdefault(only_errors, reason)
 
     def take_refused(self) -> list[Refusal]:
         """What was refused since the last call, or since the last call of `refusal`."""
@@ -125,7 +135,9 @@ class Guard:
         if event in _FILE_EVENTS:
             action, places = _FILE_EVENTS[event]
             paths = (full_path(args[path], None if folder is None else args[folder]) for path, folder in places)
-            return next(filter(None, (self._outside(action, path) for path in paths if path is not None)), None)
+            needs_file = action in ("the removal of", "a change to")  # without one, the call fails as it would anyway
+            changed = (path for path in paths if path is not None and (not needs_file or os.path.lexists(path)))
+            return next(filter(None, (self._outside(action, path) for path in changed)), None)
         return _OTHER_EVENTS.get(event) or str(args[0])
 
     def _outside(self, action: str, path: Any) -> str | None:

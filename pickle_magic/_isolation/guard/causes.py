@@ -9,7 +9,7 @@ import dis
 import errno
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import TracebackType
 
 from pickle_magic._inspect.ownership import is_user_module
@@ -21,6 +21,7 @@ _STOPPED_TEXTS = (
     *("permission denied", "operation not permitted", "bad file descriptor", "non-socket", "read-only file"),
     *sqlite_files.STOPPED_TEXTS,
 )
+_MISSING_TEXTS = ("no such file", "file not found", "no files found", "cannot find the")
 _FULL_TEXTS = ("no space left", "not enough space", "quota exceeded", "disk is full")
 _DEVICE_TEXTS = ("cuda error", "cuda driver", "initialize cuda", "cuda_error", "cudaerror", "no cuda gpus")
 
@@ -33,7 +34,7 @@ class Refused(PermissionError):
         self.what = what
 
 
-def explain(error: BaseException, stops_native_code: bool) -> str | None:
+def explain(error: BaseException, stops_native_code: bool, only_copied: Collection[str]) -> str | None:
     """Why this error says nothing about the object, or None if it is the object's own."""
     for link in _chain(error):
         if isinstance(link, Refused):
@@ -41,6 +42,9 @@ def explain(error: BaseException, stops_native_code: bool) -> str | None:
         text = describe_error(link)
         if _is_raised_by_user(link):
             continue
+        is_missing = isinstance(link, FileNotFoundError) or _passes_on(link, _MISSING_TEXTS)
+        if is_missing and any(os.path.basename(path) in text for path in only_copied):
+            return f"it needs a file or a folder that the guard made only in its scratch folder ({text})"
         if _passes_on(link, _FULL_TEXTS):  # every write goes to the scratch folder
             return f"the folder for temporary files is full ({text})"
         if not stops_native_code or _cannot_be_read(link):

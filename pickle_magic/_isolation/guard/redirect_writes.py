@@ -10,14 +10,16 @@ import builtins
 import contextlib
 import errno
 import io
+import itertools
 import os
-import pkgutil
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+from pickle_magic._isolation.guard.replaced import replace_function
 
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 _LARGEST_COPY = 64 * 2**20
@@ -29,25 +31,6 @@ class _ThreadState(threading.local):
 
 
 _state = _ThreadState()
-_replaced: dict[int, tuple[object, str]] = {}
-
-
-def reduce_replaced(value: object) -> tuple[Any, ...] | None:
-    """A reduction for a function that this module replaced or put in its place: its name no longer leads to it."""
-    entry = _replaced.get(id(value))
-    return (pkgutil.resolve_name, (entry[1],)) if entry else None
-
-
-def replace_function(module: Any, name: str, replacement: Any) -> Any:
-    """Put another function in the place of a module's own, so that both can still be pickled."""
-    original = getattr(module, name)
-    for function in (original, replacement):
-        _replaced[id(function)] = (function, f"{module.__name__}:{name}")
-    for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
-        if original in supported:
-            supported.add(replacement)
-    setattr(module, name, replacement)
-    return replacement
 
 
 def full_path(path: Any, folder: int | None = None) -> str | None:
@@ -70,10 +53,30 @@ def _path_of_descriptor(descriptor: int) -> str | None:
     return None
 
 
+class PrivateFile(NamedTuple):
+    """What takes the place of a file that the kernel has open for writing."""
+
+    descriptor: int
+    is_whole: bool  # else it holds only what was written since
+
+
+class _Entries(itertools.chain[Any]):
+    """A listing that stands in for that of `os.scandir`."""
+
+    def __enter__(self) -> _Entries:
+        return self
+
+    def close(self, *_: object) -> None:
+        pass
+
+    __exit__ = close
+
+
 class RedirectedWrites:
     """The copy of the file tree."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, private_files: Mapping[str, PrivateFile], doubt: Callable[[str], None]) -> None:
+        self._private_files, self._doubt = private_files, doubt
         self._inside = os.path.normcase(folder) + os.sep
         self._root = os.path.join(folder, f"mirror-{os.getpid()}")
         self.copies: dict[str, str] = {}  # by the real path
@@ -83,6 +86,11 @@ class RedirectedWrites:
         with _unredirected():
             real = os.path.realpath(os.fsdecode(path))
             return os.path.normcase(real).startswith(self._inside) or real == os.path.realpath(os.devnull)
+
+    def only_copied(self) -> list[str]:
+        """The paths that were made, and that native code does not find."""
+        with _unredirected():
+            return [path for path, copy in self.copies.items() if os.path.lexists(copy) and not os.path.lexists(path)]
 
     def install(self) -> None:
         def open_writes(mode: Any = "r", *_: Any, **__: Any) -> tuple[bool, bool]:
@@ -101,8 +109,10 @@ class RedirectedWrites:
             vars(shell)["io_open"] = opener
         self._replace(os, "open", "path", os_open_writes)
         self._replace(os, "mkdir", "path", lambda *_, **__: (True, True))
-        for name in ("stat", "lstat", "access", "listdir", "scandir", "remove", "unlink", "rmdir", "chmod", "utime"):
+        for name in ("stat", "lstat", "access", "remove", "unlink", "rmdir", "chmod", "utime"):
             self._replace(os, name, "path", follows_copy)
+        self._replace_listing("listdir", os.fsdecode, list)
+        self._replace_listing("scandir", lambda entry: os.fsdecode(entry.name), _Entries)
         for name in ("rename", "replace"):
             self._replace_move(name)
         if sys.platform == "win32":
@@ -131,6 +141,24 @@ class RedirectedWrites:
 
         return replace_function(module, name, redirected)
 
+    def _replace_listing(self, name: str, name_of: Callable[[Any], str], gather: Callable[[Any], Any]) -> None:
+        """A folder holds its real files, and those that were written into its copy."""
+        original = getattr(os, name)
+
+        def merged(path: Any = ".") -> Any:
+            if _state.is_looking or not self.copies or not isinstance(path, (str, bytes, os.PathLike)):
+                return original(path)
+            with _unredirected():
+                copy = self._copy_of(os.path.abspath(os.fsdecode(path)))
+                if not os.path.isdir(copy):
+                    return original(path)
+                real = original(path) if os.path.isdir(path) else ()
+            written = original(os.fsencode(copy) if isinstance(path, bytes) else copy)
+            entries = {name_of(entry): entry for entry in itertools.chain(written, real)}
+            return gather(entries.values())
+
+        replace_function(os, name, merged)
+
     def _replace_move(self, name: str) -> None:
         original = getattr(os, name)
 
@@ -151,13 +179,27 @@ class RedirectedWrites:
                 return path
             copy = self._copy_of(absolute)
             if not writes:
-                return copy if os.path.lexists(copy) and not os.path.isdir(absolute) else path
+                is_copied = os.path.lexists(copy) and not os.path.isdir(absolute)
+                return copy if is_copied else self._private_file(absolute) or path
             if self.allows(path):
                 return path
             if not os.path.lexists(copy) and not self._prepare(path, absolute, keeps_content):
                 return path  # the guard refuses it
             self.copies[absolute] = copy
             return copy
+
+    def _private_file(self, absolute: str) -> str | None:
+        """A hook may flush a file of the kernel's, and read it back by its name."""
+        private = self._private_files.get(os.path.realpath(absolute)) if self._private_files else None
+        if private is None:
+            return None
+        link = f"/proc/self/fd/{private.descriptor}"
+        is_open = os.path.exists(link) and not os.stat(link).st_nlink
+        if is_open and private.is_whole:
+            return link
+        if not is_open or os.stat(link).st_size:
+            self._doubt(f"it reads back {absolute}, to which a snapshot cannot write")
+        return None
 
     def _copy_of(self, absolute: str) -> str:
         drive, rest = os.path.splitdrive(absolute)

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pickle_magic._isolation.guard.redirect_writes import RedirectedWrites, replace_function
+from pickle_magic._isolation.guard.redirect_writes import RedirectedWrites
+from pickle_magic._isolation.guard.replaced import replace_function
 
 EVENTS = frozenset({"sqlite3.connect", "sqlite3.connect/handle"})
 # What it says when the system refuses it a file.

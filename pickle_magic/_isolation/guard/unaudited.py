@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from pickle_magic._isolation.guard.redirect_writes import replace_function
+from pickle_magic._isolation.guard.replaced import replace_function
 
 EVENT = "pickle_magic.unaudited"  # its one argument says what the call would do
 _SEMAPHORE_BYTES = 64
@@ -26,6 +26,8 @@ def install(confined: bool) -> None:
         _announce("readline", name, _doing("a write to the history file"), only_if_imported=True)
     for module in ("_dbm", "_gdbm"):
         _announce(module, "open", _opening_database)
+    for module in ("dbm.ndbm", "dbm.gnu"):  # they hold the function under a name of their own
+        _announce(module, "open", _opening_database, only_if_imported=True)
     for name in ("BindLocal", "WSAConnect"):  # asyncio on Windows
         _announce("_overlapped", name, lambda *_: sys.audit("socket.connect", None, None))
     _announce("signal", "pidfd_send_signal", _doing("a signal to another process"))

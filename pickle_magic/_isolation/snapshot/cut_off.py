@@ -9,11 +9,11 @@ import mmap
 import os
 import stat
 import sys
-import threading
 from collections.abc import Collection
 from pathlib import Path
 
 from pickle_magic._isolation.guard import linux, sqlite_files
+from pickle_magic._isolation.guard.redirect_writes import PrivateFile
 from pickle_magic._isolation.snapshot import gpu_drivers
 
 # Nothing may be imported before the guard is up: an import hook may be the user's.
@@ -22,6 +22,7 @@ if sys.platform != "win32":
     import resource
 
 ORIGINAL_PATHS: dict[int, str] = {}  # in a snapshot: what each descriptor led to in the kernel
+_PRIVATE_FILES: dict[str, PrivateFile] = {}
 _LARGEST_PRIVATE_COPY = 2**20
 _MOST_MEMORY = 4 * 2**30
 _STATELESS_DEVICES = frozenset({"/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"})
@@ -33,8 +34,8 @@ _THREAD_POOLS = {
 }
 
 
-def cut_off(keep: Collection[int]) -> None:
-    """Give up all that is shared with the parent, but for the descriptors in `keep`."""
+def cut_off(keep: Collection[int]) -> dict[str, PrivateFile]:
+    """Give up all that is shared with the parent, but for the descriptors in `keep`. Gives the files open to write."""
     _replace_descriptors(keep)
     _mute_streams()
     mappings = [line.split(maxsplit=5) for line in Path("/proc/self/maps").read_text(errors="replace").splitlines()]
@@ -42,26 +43,7 @@ def cut_off(keep: Collection[int]) -> None:
     _use_one_thread({fields[5] for fields in mappings if len(fields) == 6})
     gpu_drivers.disable(mappings, ORIGINAL_PATHS.values())
     _cap_memory()
-
-
-def stand_in_for_threads() -> None:
-    """Make up for the threads that did not come along. Call it under the guard: a log handler may be the user's.
-
-    They count as alive, as they are in the kernel, so waiting for one is a stall. A log that one was writing is freed.
-    """
-    left_behind = {id(thread) for thread in threading.enumerate() if thread is not threading.current_thread()}
-    is_alive, join = threading.Thread.is_alive, threading.Thread.join
-
-    def wait_for(thread: threading.Thread, timeout: float | None = None) -> None:
-        if id(thread) in left_behind:
-            threading.Event().wait(timeout)
-        else:
-            join(thread, timeout)
-
-    threading.Thread.is_alive = lambda thread: id(thread) in left_behind or is_alive(thread)  # type: ignore[method-assign,assignment]
-    threading.Thread.join = wait_for  # type: ignore[method-assign,assignment]
-    if free_locks := getattr(sys.modules.get("logging"), "_after_at_fork_child_reinit_locks", None):
-        free_locks()
+    return _PRIVATE_FILES
 
 
 def _replace_descriptors(keep: Collection[int]) -> None:
@@ -86,7 +68,8 @@ def _replace_descriptors(keep: Collection[int]) -> None:
 
 
 def _private_handle(descriptor: int, path: str) -> int | None:
-    access = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+    access = flags & os.O_ACCMODE
     status = os.fstat(descriptor)
     if descriptor <= 2:
         return os.open(os.devnull, os.O_RDWR)
@@ -94,16 +77,18 @@ def _private_handle(descriptor: int, path: str) -> int | None:
         return os.open(path, access)
     if not stat.S_ISREG(status.st_mode):
         return None
-    if access == os.O_WRONLY:
-        return os.open(os.devnull, os.O_WRONLY)
     if access == os.O_RDWR and not linux.landlock_version() and sqlite_files.is_database_file(descriptor, path):
         # With a handle that works, or a file that seems empty, it would go on to make or remove the real journal.
         return os.open(f"/proc/self/fd/{descriptor}", os.O_PATH)
-    if access == os.O_RDWR and status.st_size <= _LARGEST_PRIVATE_COPY:
-        private = linux.memory_file()
-        os.write(private, os.pread(descriptor, status.st_size, 0))
-    else:
+    is_small = status.st_size <= _LARGEST_PRIVATE_COPY
+    if access == os.O_RDONLY or (access == os.O_RDWR and not is_small):
         private = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+    else:
+        content = Path(f"/proc/self/fd/{descriptor}").read_bytes() if is_small else b""
+        private = linux.memory_file()
+        os.write(private, content)
+        fcntl.fcntl(private, fcntl.F_SETFL, flags & os.O_APPEND)
+        _PRIVATE_FILES[path] = PrivateFile(descriptor, is_whole=is_small)
     os.lseek(private, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
     return private
 

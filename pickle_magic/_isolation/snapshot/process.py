@@ -7,6 +7,7 @@ import faulthandler
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from pickle_magic._inspect.static import describe_error
 from pickle_magic._isolation import crash_report, scratch
 from pickle_magic._isolation.guard import linux
 from pickle_magic._isolation.guard.audit import Guard
-from pickle_magic._isolation.snapshot import cut_off, fork, gpu_drivers
+from pickle_magic._isolation.snapshot import cut_off, fork, gpu_drivers, left_behind
 from pickle_magic._isolation.snapshot.stall import StallDetector
 
 _LATE = "the check ran out of time"
@@ -60,7 +61,8 @@ class NeedsDevice(NeedsKernel):
 class ChildChannel:
     """What the work in a snapshot is given."""
 
-    def __init__(self, pipe: connection.Connection, guard: Guard, notes: int) -> None:
+    def __init__(self, pipe: connection.Connection, guard: Guard, notes: int, loop: object) -> None:
+        self._loop = loop
         self.guard = guard
         self._pipe = pipe
         self._notes = notes
@@ -70,6 +72,11 @@ class ChildChannel:
 
     def receive(self) -> Any:
         return self._pipe.recv()
+
+    def resume_event_loop(self) -> None:
+        """Let the kernel's event loop count as running again, as it does for a hook in the kernel."""
+        if self._loop is not None:
+            sys.modules["asyncio"]._set_running_loop(self._loop)
 
     def announce(self, activity: str) -> None:
         """Leave word of what runs next, in case it ends the process."""
@@ -111,12 +118,13 @@ class Snapshot:
         self._pipe, far_end = connection.Pipe()
         self._cleanup.callback(self._pipe.close)
         parent = os.getpid()
+        loop = asyncio._get_running_loop() if (asyncio := sys.modules.get("asyncio")) else None
         with far_end:
             try:
                 self._pid = fork.fork()
                 if self._pid == 0:
                     linux.yield_to_parent(parent)
-                    work(self._prepare_child(far_end, folder))
+                    work(self._prepare_child(far_end, folder, loop))
                     os._exit(0)
             except Exception as error:
                 if os.getpid() == parent:
@@ -126,16 +134,16 @@ class Snapshot:
                 if os.getpid() != parent:
                     os._exit(1)
 
-    def _prepare_child(self, pipe: connection.Connection, folder: Path) -> ChildChannel:
-        cut_off.cut_off(keep=(pipe.fileno(), self._notes))
-        guard = Guard(folder, is_cut_off=True)
+    def _prepare_child(self, pipe: connection.Connection, folder: Path, loop: object) -> ChildChannel:
+        private_files = cut_off.cut_off(keep=(pipe.fileno(), self._notes))
+        guard = Guard(folder, private_files)
         faulthandler.enable(self._notes, all_threads=False)
         faulthandler.register(signal.SIGUSR2, self._notes, all_threads=False)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         faulthandler.register(signal.SIGALRM, self._notes, all_threads=False, chain=True)
-        cut_off.stand_in_for_threads()
+        left_behind.make_up_for(guard)
         _write_label(self._notes, "")
-        return ChildChannel(pipe, guard, self._notes)
+        return ChildChannel(pipe, guard, self._notes, loop)
 
     def send(self, message: object) -> None:
         with contextlib.suppress(ConnectionError):  # the next `ready` reports the death
