@@ -28,10 +28,9 @@ def test_tour(start_kernel):
     kernel = start_kernel()
     # The table would otherwise import every engine that happens to be installed.
     kernel.run("import pickle_magic._targets as t; t.installed = lambda: ['cloudpickle', 'pickle']; del t")
-    _, _, found, failed, fixed, _, table, pool, api = run(kernel, "tour")
-    assert "class Invoice -> method total -> global with_tax -> global db" in found
+    _, _, failed, _, found, _, table, pool, api = run(kernel, "tour")
     assert "`tally.lock` is a lock" in failed
-    assert 'make_picklable(Tally, "lock")' in fixed.partition("the fix as one cell")[2]
+    assert "class Invoice -> method total -> global with_tax -> global db" in found
     assert re.search(r"settings +ok +fails", table)
     assert "error[missing-in-main]" in pool
     assert api == "[('db', 'Connection')]"

@@ -30,7 +30,8 @@ export class Follower {
   #question;
   /** Every kernel process signs its messages with a session of its own. */
   #process = "";
-  #resumedProcess = "";
+  /** @type {string | undefined} */
+  #resumedProcess;
   /** The id of the last request to start, and whether the user made it. */
   #start = { id: "", asked: true };
   /** Undefined until the kernel has said anything. @type {boolean | undefined} */

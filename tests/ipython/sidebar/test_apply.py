@@ -1,7 +1,10 @@
 """A fix goes where it belongs in the user's own notebook, and nothing runs by itself."""
 
+import json
+
 import pytest
 
+from support.lab import CHECKOUT, CURRENT, write_json
 from support.sidebar import expect
 
 pytestmark = pytest.mark.browser
@@ -58,3 +61,49 @@ def test_a_fix_outlasts_an_unrelated_cell_and_goes_when_its_function_is_edited_w
     page.run(1)
     expect(sidebar.button("Copy cell")).to_have_count(0)
     expect(sidebar.button("Fix")).to_be_visible()
+
+
+def test_the_sidebar_applies_a_fix_to_the_cell_that_ran_and_undoes_it(page, sidebar):
+    # The first cell is a copy that never ran.
+    make = "import threading\nlock = threading.Lock()"
+    page.open([make, make, "def work(item):\n    with lock:\n        return item * 2"])
+    sidebar.start()
+    page.run(1, 2)
+    before = page.sources
+    sidebar.row("work").click()
+    sidebar.button("Fix").click()
+    sidebar.button("Apply").click()
+    expect(sidebar.footer).to_contain_text("Nothing has run")
+    assert page.sources[0] == make
+    assert page.sources[1:] != before[1:]
+    sidebar.button("Undo").click()
+    assert page.sources == before
+
+    sidebar.button("Apply").click()
+    page.tab.wait_for_function(f"{CURRENT}.content.mode === 'edit'")
+    sidebar.press("Control+z")
+    assert page.sources == before
+
+
+@pytest.mark.parametrize("server", ["lab", "notebook"], indirect=True)
+def test_the_tour_leads_from_a_failed_cell_to_a_notebook_that_survives_restart_and_run_all(page, sidebar):
+    tour = json.loads((CHECKOUT / "notebooks/tour.ipynb").read_text(encoding="utf-8"))
+    place = {cell["id"]: index for index, cell in enumerate(tour["cells"])}
+    # The rest of the tour imports every engine that is installed; test_notebooks.py runs it.
+    del tour["cells"][place["about-fix"] + 1 :]
+    write_json(page.server.root / "tour.ipynb", tour)
+    page.open(name="tour.ipynb")
+    page.run(1, place["tally"], place["failure"])
+    sidebar.shows(tally="failing")
+    failed, before = page.output(place["failure"]), page.sources
+    failed.get_by_role("button", name="Fix").click()
+    failed.get_by_role("button", name="Apply").click()
+    expect(failed).to_contain_text("TypeError")
+    assert [index for index, source in enumerate(page.sources) if source != before[index]] == [place["tally"]]
+    sidebar.shows(tally="failing")
+
+    page.restart()
+    page.command("notebook:run-all-cells")
+    expect(failed).to_contain_text("bytes, ready to send")
+    expect(failed).not_to_contain_text("TypeError")
+    sidebar.shows(tally="ok")
