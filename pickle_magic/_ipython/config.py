@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -80,9 +81,15 @@ class PickleMagic(Configurable):
             self.target_is_chosen = True  # also for the default, of which no observer hears
 
     def choose_target(self, name: str | None) -> None:
-        """Set the target, or with None go back to having chosen none."""
+        """Set the target, or with None follow the engine in use. Raises `TraitError` for one that cannot be used."""
         self.target = name or DEFAULT_TARGET
         self.target_is_chosen = name is not None
+
+    def ignore_name(self, name: str) -> None:
+        self.ignore_names = list(dict.fromkeys([*self.ignore_names, glob.escape(name)]))
+
+    def ignore_type(self, type_name: str) -> None:
+        self.ignore_types = list(dict.fromkeys([*self.ignore_types, type_name]))
 
     @validate("target")
     def _require_target(self, proposal: Any) -> str:

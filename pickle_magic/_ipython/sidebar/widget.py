@@ -148,7 +148,7 @@ class SidebarWidget(AnyWidget):
 
     def _choose_target(self, target: str | None) -> None:
         try:
-            self._watcher.set_target(target)
+            self._config.choose_target(target)
         except traitlets.TraitError as error:
             self.send({"type": "notice", "text": str(error)})
 
@@ -164,6 +164,6 @@ class SidebarWidget(AnyWidget):
         elif request == "ask-workers":
             self._watcher.request_check([name], live=True)
         elif request == "ignore-name":
-            self._watcher.ignore_name(name)
+            self._config.ignore_name(name)
         elif request == "ignore-type":
-            self._watcher.ignore_type(row.type_name)
+            self._config.ignore_type(row.type_name)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import math
 import time
 from collections import deque
@@ -20,6 +19,7 @@ from pickle_magic._ipython.watch.host import Host
 from pickle_magic._ipython.watch.kept_fixes import KeptFixes
 from pickle_magic._ipython.watch.rows import Request, Row, Update
 from pickle_magic._ipython.watch.state import WatchState
+from pickle_magic._ipython.watch.subscribers import Subscriber, Subscribers
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -27,13 +27,19 @@ if TYPE_CHECKING:
     from pickle_magic._ipython.config import PickleMagic
     from pickle_magic._ipython.watch.sweep import Sweep
 
-Subscriber = Callable[[Update], None]
-
+_SETTINGS = [
+    "target",
+    "target_is_chosen",
+    "ignore_names",
+    "ignore_types",
+    "ignore_warnings",
+    "snapshot",
+    "watch_timeout",
+]
 # Seconds.
 _QUIET = 0.1  # after a cell, before the sweep starts: cells that are queued go first
 _SLICE = 0.001  # of work, before the kernel looks for a new cell
 _GAP = 0.001  # between slices, in which the kernel's other threads can have the GIL
-_BETWEEN_UPDATES = 0.05
 _OVERDUE = 5.0  # with no idle moment for so long, the sweep gets a turn as a cell ends
 _PATIENT_SLICES = 20  # with no snapshot, the multiple of `slice_budget` that a slow variable gets
 
@@ -50,38 +56,28 @@ class Watcher:
         self._allowance = Allowance()
         self._target = config.target
         self._sweep: Sweep | None = None  # None while nobody watches
-        self._subscribers: list[Subscriber] = []
+        self._subscribers = Subscribers()
         self._requests: deque[Request] = deque()
         self._paused = self._halted = False
         self._activity = self._error = self._engine = ""
-        self._idle_since = self._published_at = self._worked_at = 0.0
-        self._published: Update | None = None
+        self._idle_since = self._worked_at = 0.0
 
         host.follow_cells(self._before_cell, self._after_cell, undo)
-        settings = [
-            "target",
-            "target_is_chosen",
-            "ignore_names",
-            "ignore_types",
-            "ignore_warnings",
-            "snapshot",
-            "watch_timeout",
-        ]
-        config.observe(self._settings_changed, settings)
-        undo.callback(config.unobserve, self._settings_changed, settings)
+        config.observe(self._settings_changed, _SETTINGS)
+        undo.callback(config.unobserve, self._settings_changed, _SETTINGS)
         undo.callback(self._stop)
 
     def subscribe(self, subscriber: Subscriber) -> None:
         """Call it on the main thread with each batch from now on. `everything` gives what came before."""
-        if subscriber not in self._subscribers:
-            self._subscribers.append(subscriber)
-            if len(self._subscribers) == 1:
+        if subscriber not in self._subscribers.all:
+            self._subscribers.all.append(subscriber)
+            if len(self._subscribers.all) == 1:
                 self._host.on_main_thread(self._restart)
 
     def unsubscribe(self, subscriber: Subscriber) -> None:
-        if subscriber in self._subscribers:
-            self._subscribers.remove(subscriber)
-            if not self._subscribers:
+        if subscriber in self._subscribers.all:
+            self._subscribers.all.remove(subscriber)
+            if not self._subscribers.all:
                 self._host.on_main_thread(self._stop)
 
     def everything(self) -> Update:
@@ -96,16 +92,6 @@ class Watcher:
         """The id by which the page knows the cell that ran with this execution count."""
         return self._host.cell_ids.get(count)
 
-    def set_target(self, name: str | None) -> None:
-        """None follows the notebook's engine. Raises `TraitError` for a target that is unknown or not installed."""
-        self._config.choose_target(name)
-
-    def ignore_name(self, name: str) -> None:
-        self._config.ignore_names = list(dict.fromkeys([*self._config.ignore_names, glob.escape(name)]))
-
-    def ignore_type(self, type_name: str) -> None:
-        self._config.ignore_types = list(dict.fromkeys([*self._config.ignore_types, type_name]))
-
     def pause(self, paused: bool) -> None:
         """While paused, rows still go stale, and nothing is checked unasked."""
         self._paused = paused
@@ -114,7 +100,7 @@ class Watcher:
     def request_check(self, names: Sequence[str] | None = None, *, fix: bool = False, live: bool = False) -> None:
         """Check these variables, or all, with the load test, as soon as no cell runs. The reports arrive as rows."""
         request = Request(names, fix, live)
-        if self._subscribers and request not in list(self._requests):
+        if self._subscribers.all and request not in list(self._requests):
             self._requests.append(request)
             self.flush()
 
@@ -137,7 +123,7 @@ class Watcher:
 
     def _restart(self) -> None:
         """Make every row stale, and begin again under the present settings."""
-        if not self._subscribers:
+        if not self._subscribers.all:
             return
         with self._contained():
             from pickle_magic._ipython.watch.sweep import Sweep
@@ -173,9 +159,10 @@ class Watcher:
     def _stop(self) -> None:
         if self._sweep:
             self._sweep.checker.cancel()
-        self._sweep = self._published = None
+        self._sweep = None
+        self._subscribers.force_next()
         self._host.clear_timer()
-        self._subscribers.clear()
+        self._subscribers.all.clear()
         self._requests.clear()
         self._fixes.withdraw_all()
         self._table.clear()
@@ -204,7 +191,7 @@ class Watcher:
             self._fixes.withdraw_outdated(names)
             if self._choose_target() != self._target:
                 self._restart()
-        self._published = None  # news that was held back must be shown now
+        self._subscribers.force_next()  # news that was held back must be shown now
 
         def work(sweep: Sweep) -> float:
             config = self._config
@@ -232,7 +219,7 @@ class Watcher:
                 delay = work(self._sweep)
                 if self._busy:
                     self._host.set_timer(delay, self._idle)
-        if publish and not (throttle and self._busy and monotonic() < self._published_at + _BETWEEN_UPDATES):
+        if publish and not (throttle and self._busy and self._subscribers.have_just_heard):
             self._publish()
 
     def _slice(self, sweep: Sweep) -> float:
@@ -314,16 +301,7 @@ class Watcher:
         )
 
     def _publish(self) -> None:
-        update = self._update(*self._table.take_unsent())
-        if update == self._published:
-            return
-        self._published, self._published_at = self._update((), ()), monotonic()
-        for subscriber in self._subscribers.copy():
-            try:
-                subscriber(update)
-            except Exception as error:
-                _log.caught("telling a subscriber of the watcher's rows")
-                self._error = describe_error(error)
+        self._error = self._subscribers.tell(self._update(*self._table.take_unsent())) or self._error
 
     @contextmanager
     def _contained(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ class Watched:
         self.run = notebook.run
         self.page = Page(notebook.shell)
         self.watcher = self.page.watcher
+        self.config = self.watcher._config
 
     def settle(self):
         wait_until(lambda: self.watcher.flush() or self.page.settled, pause=0)

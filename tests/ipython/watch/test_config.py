@@ -21,7 +21,7 @@ def test_an_unknown_target_is_refused_and_the_old_one_kept(notebook, caplog):
 
 def test_the_picker_gets_a_one_line_error(watched):
     with pytest.raises(TraitError, match=r"\A[^\n]*rya[^\n]*\Z"):
-        watched.watcher.set_target("rya")
+        watched.config.choose_target("rya")
     assert watched.page.last.target == "cloudpickle"
 
 

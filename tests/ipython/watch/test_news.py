@@ -138,6 +138,7 @@ def test_any_other_argument_is_refused(lines):
 
 def test_in_a_real_terminal(tmp_path):
     arguments = ["-m", "IPython", "--simple-prompt", "--no-banner", "--PickleMagic.cell_budget=20"]
+    arguments += ["--PickleMagic.slice_budget=10"]  # budgets are wall time, and the machine may be busy
     environment = {**os.environ, "IPYTHONDIR": str(tmp_path)}
     with pexpect.spawn(
         sys.executable, arguments, cwd=tmp_path, env=environment, encoding="utf-8", timeout=120

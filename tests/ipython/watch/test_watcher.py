@@ -150,8 +150,8 @@ def test_while_paused_rows_go_stale_and_nothing_is_checked(watched, glances):
 def test_settings_take_effect_while_paused_too(watched):
     watched.after("f, n = lambda: 0, 1")
     watched.watcher.pause(True)
-    watched.watcher.ignore_name("n")
-    watched.watcher.set_target("pickle")
+    watched.config.ignore_name("n")
+    watched.config.choose_target("pickle")
     assert watched.settle() == {"f": "stale"}
 
 
@@ -174,7 +174,7 @@ def test_a_cell_without_a_number_leaves_the_last_one_standing(watched):
 
 def test_a_new_target_makes_every_row_stale_and_then_right(watched):
     watched.after("n, f = 1, lambda: 0")
-    watched.watcher.set_target("pickle")
+    watched.config.choose_target("pickle")
     assert watched.page.states() == {"n": "stale", "f": "stale"}
     assert watched.settle() == {"n": "ok", "f": "failing"}
     assert watched.watcher.row("n").report.target == "pickle"
@@ -182,8 +182,8 @@ def test_a_new_target_makes_every_row_stale_and_then_right(watched):
 
 def test_ignoring_removes_rows_and_can_be_undone(watched):
     watched.after("a = ab = globals()['a*'] = 1; lock = threading.Lock()")
-    watched.watcher.ignore_name("a*")
-    watched.watcher.ignore_type("lock")
+    watched.config.ignore_name("a*")
+    watched.config.ignore_type("lock")
     assert watched.settle() == {"a": "ok", "ab": "ok"}
     assert "lock" in watched.after("%config PickleMagic.ignore_types = []")
 
