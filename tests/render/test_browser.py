@@ -72,8 +72,8 @@ def test_the_buttons_copy_and_insert_the_cell_without_running_it(page):
     expect(page.output(0)).to_contain_text("Copied")
     assert page.tab.evaluate("navigator.clipboard.readText()") == code
     page.output(0).get_by_role("button", name="Insert cell").click()
-    expect(page.cell(1)).to_contain_text("ran = True")
-    assert page.sources[1] == code
+    expect(page.output(1)).to_contain_text("Inserted")
+    assert page.sources[0] == code  # above the first cell that names `x`
     expect(page.output(page.execute("'ran' in globals()"))).to_contain_text("False")
 
 
