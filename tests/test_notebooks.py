@@ -11,13 +11,13 @@ from support.needs import need_modules
 NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
 
 
-def run(kernel, name):
+def run(kernel, name, wanted=lambda tags: True):
     """What each code cell showed. Exactly the cells that are tagged so must fail."""
     notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
     nbformat.validate(notebook)
     shown = []
     for cell in notebook.cells:
-        if cell.cell_type == "code":
+        if cell.cell_type == "code" and wanted(cell.metadata.get("tags", [])):
             ran = kernel.attempt(cell.source, timeout=600)
             assert bool(ran.error) == ("raises-exception" in cell.metadata.get("tags", [])), ran.traceback + ran.text
             shown.append(ran.text)
@@ -37,7 +37,8 @@ def test_tour(start_kernel):
 
 
 def test_gallery(start_kernel):
-    ids = [set(re.findall(r"error\[(.+?)\]", text)) for text in run(start_kernel(), "gallery")[1:]]
+    shown = run(start_kernel(), "gallery", lambda tags: "needs-joblib" not in tags)
+    ids = [set(re.findall(r"error\[(.+?)\]", text)) for text in shown[1:]]
     assert [found.pop() for found in ids] == [
         "captured-global",
         "bound-method",
@@ -51,6 +52,26 @@ def test_gallery(start_kernel):
         "forwarding-getattr",
     ]
     assert not any(ids)
+
+
+@pytest.mark.heavy
+def test_the_gallerys_wrong_results_and_their_remedies(kernel):
+    need_modules("joblib")
+    kernel.run("import functools")
+    _, *shown = run(kernel, "gallery", lambda tags: "needs-joblib" in tags)
+    expected = [
+        (r"\[0.844, 0.844, 0.844\]", ["same-random-state"]),
+        (r"\[0.844, 0.134, 0.956\]", []),
+        (r"^\[\]", ["lost-update"]),
+        (r"\[0, 1, 4\]", []),
+        (r"120 \[110\]", ["left-in-notebook"]),
+        (r"120 \[120\]", []),
+        (r"2.5 \{.*1", ["stale-on-worker"]),
+        (r"2.5 \{2.5\}", []),
+    ]
+    for text, (result, ids) in zip(shown, expected, strict=True):
+        assert re.search(result, text, re.MULTILINE), text
+        assert ("ok: joblib" in text, re.findall(r"warning\[(.+?)\]", text)) == (True, ids), text
 
 
 @pytest.mark.heavy

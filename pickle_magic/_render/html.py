@@ -138,6 +138,8 @@ def _warning(warning: WarningView) -> Markup:
         tag("span", f"{style.ink(style.AMBER)};font-weight:600;margin-right:8px", "warning"),
         sentence(warning["headline"]),
         tag("div", "margin-top:4px", *bars) if bars else "",
+        *map(_excerpt, warning["excerpts"]),
+        _field("note", sentence(warning["note"])),
         _help(warning["help"]),
     )
 

@@ -35,15 +35,24 @@ def _verdict(view: View) -> Iterator[str]:
 
 def _diagnostic(diagnostic: Diagnostic) -> Iterator[str]:
     yield f"error[{diagnostic['id']}]: {diagnostic['headline']}"
-    gutter = " " * max((len(str(excerpt["line"])) for excerpt in diagnostic["excerpts"]), default=1)
-    for index, excerpt in enumerate(diagnostic["excerpts"]):
-        yield f"{gutter}{':::' if index else '-->'} {excerpt['location']}"
-        yield from _excerpt(excerpt, gutter)
+    gutter = _gutter(diagnostic["excerpts"])
+    yield from _excerpts(diagnostic["excerpts"])
     for part in ("path", "also", "note", "cause"):
         if diagnostic[part]:
             yield f"{gutter} = {part}: {diagnostic[part]}"
     if diagnostic["help"]:
         yield f"\nhelp: {diagnostic['help']}"
+
+
+def _gutter(excerpts: list[Excerpt]) -> str:
+    return " " * max((len(str(excerpt["line"])) for excerpt in excerpts), default=1)
+
+
+def _excerpts(excerpts: list[Excerpt]) -> Iterator[str]:
+    gutter = _gutter(excerpts)
+    for index, excerpt in enumerate(excerpts):
+        yield f"{gutter}{':::' if index else '-->'} {excerpt['location']}"
+        yield from _excerpt(excerpt, gutter)
 
 
 def _excerpt(excerpt: Excerpt, gutter: str) -> Iterator[str]:
@@ -60,6 +69,9 @@ def _columns(text: str) -> int:
 
 def _warning(warning: WarningView) -> Iterator[str]:
     yield f"warning[{warning['id']}]: {warning['headline']}"
+    yield from _excerpts(warning["excerpts"])
+    if warning["note"]:
+        yield f"{_gutter(warning['excerpts'])} = note: {warning['note']}"
     for part in warning["parts"]:
         yield f"  {part['size']:>9}  {part['expression']}"
     if warning["help"]:
