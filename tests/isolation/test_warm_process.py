@@ -113,6 +113,29 @@ def test_a_library_is_imported_with_the_settings_that_a_new_process_would_have(w
     assert warm.on_load("assert BACKEND is None") == "load"
 
 
+def test_a_submodule_that_an_earlier_load_imported_does_not_hide_a_forgotten_import(warm):
+    (warm.installed / "images").mkdir()
+    (warm.installed / "images/__init__.py").write_text("import slow")
+    (warm.installed / "images/formats.py").write_text("class Png: pass")
+    warm.kernel.run("""
+        import images.formats
+        class Forgetful:
+            def __setstate__(self, state):
+                import images
+                images.formats.Png()
+        class Careful:
+            def __setstate__(self, state):
+                import os, slow
+                from images import formats
+                assert slow.IMPORTED_BY != os.getpid(), "it is not warm"
+        forgetful, careful = Forgetful(), Careful()
+        forgetful.n = careful.n = 1
+    """)
+    assert warm.status("images.formats.Png()") == "ok"
+    assert warm.status("forgetful") == "load"
+    assert warm.status("[slow.Model(), careful]") == "ok"
+
+
 def test_what_does_not_work_in_a_fork_is_loaded_in_a_new_process(warm):
     assert warm.on_load("pool.submit(int).result()") == "ok"
     assert warm.on_load("assert IMPORTED_BY == os.getpid()") == "ok"

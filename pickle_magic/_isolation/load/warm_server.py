@@ -16,21 +16,20 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.machinery import PathFinder, all_suffixes
+from functools import partial
+from importlib.machinery import all_suffixes
 from os import scandir, stat  # taken before the guard wraps them, which is slow for thousands of files
 from pathlib import Path
 
-from pickle_magic._inspect.ownership import is_user_file
 from pickle_magic._inspect.static import instance_dict
 from pickle_magic._isolation.guard import linux
 from pickle_magic._isolation.load.attempt import Loaded
 from pickle_magic._isolation.load.server import Request, Start, answer, load_as_worker, set_up
+from pickle_magic._isolation.load.warm_imports import WarmImports
 from pickle_magic._isolation.snapshot import fork
 from pickle_magic._isolation.snapshot.stall import StallDetector
 
-_WORK_TO_REPEAT = 0.3  # seconds; a load that has come further imports for itself, and does not start again
 _POLL_SECONDS = 0.1
 
 
@@ -80,6 +79,7 @@ class _WarmProcess:
         self._start = start
         self._requests = os.fdopen(os.open(requests_pipe(start.folder), os.O_RDWR), "rb")
         self._guard, self._trace = set_up(start)
+        self._imported: set[str] = set()
         self._import_seconds = 0.0
         self._stamps = _module_stamps()
         self._importable = {entry: _importable_names(entry) for entry in sys.path}
@@ -120,6 +120,7 @@ class _WarmProcess:
         finally:
             faulthandler.cancel_dump_traceback_later()
         self._import_seconds += time.process_time() - started
+        self._imported.add(name)
         self._stamps = _module_stamps() | self._stamps
         return name in sys.modules
 
@@ -133,10 +134,10 @@ class _WarmProcess:
                 faulthandler.register(signal.SIGALRM, self._trace, all_threads=False)
                 signal.setitimer(signal.ITIMER_REAL, max(deadline - time.monotonic(), 0.001))
                 importlib.invalidate_caches()
-                imports = _ImportsByParent(writing)
-                sys.meta_path.insert(0, imports)
+                imports = WarmImports(self._imported, partial(_end_with, writing))
+                imports.install()
                 loaded = load_as_worker(self._start, request, self._guard)
-                _end_with(writing, loaded if imports.setting_is_unchanged() or not self._import_seconds else None)
+                _end_with(writing, loaded if imports.was_as_in_a_new_process() else None)
             finally:
                 os._exit(1)
         os.close(writing)
@@ -153,29 +154,6 @@ class _WarmProcess:
         finally:
             ctypes.CDLL(None).kill(-pid, signal.SIGKILL)  # the guard refuses `os.killpg`
             os.waitpid(pid, fork.ANY_CHILD)
-
-
-class _ImportsByParent:
-    """Ends the child at its first import of an installed module, which the parent then imports for all later loads."""
-
-    def __init__(self, pipe: int) -> None:
-        self._pipe = pipe
-        self._setting = (dict(os.environ), list(sys.path))
-
-    def setting_is_unchanged(self) -> bool:
-        """A module may choose a library's backend or version before it imports that library."""
-        return (dict(os.environ), sys.path) == self._setting
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> None:
-        package = name.partition(".")[0]
-        only_asks = sys._getframe(2).f_code.co_name != "_find_and_load_unlocked"
-        if only_asks or package in sys.stdlib_module_names:
-            return
-        spec = PathFinder.find_spec(name, path)
-        if spec is None or spec.origin is None or is_user_file(spec.origin, package):
-            return
-        if time.process_time() < _WORK_TO_REPEAT and self.setting_is_unchanged():
-            _end_with(self._pipe, name)
 
 
 def _end_with(pipe: int, outcome: Loaded | str | None) -> None:
