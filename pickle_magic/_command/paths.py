@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pickle_magic._command.files import BadPath, read_notebook, read_script
+from pickle_magic._command.inputs import BadPath, read_notebook, read_script
 from pickle_magic._wording import printable
 
 _PROGRAM = "from pickle_magic._command.run_one import run; run()"

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NoReturn
 
 from pickle_magic import _log
-from pickle_magic._command.files import read_notebook, read_script
+from pickle_magic._command.inputs import read_notebook, read_script
 from pickle_magic._failures import Surroundings, explain, variables_in
 from pickle_magic._failures.unraised import Kind, UnraisedFailures
 from pickle_magic._wording import printable
@@ -28,7 +28,7 @@ class Reporter:
         self._unraised = UnraisedFailures(self._noticed, ExitStack())
 
     def begin(self, namespace: dict[str, object], source: str) -> None:
-        self._surroundings = Surroundings(namespace, lambda: variables_in(namespace), lambda: source)
+        self._surroundings = Surroundings(namespace, lambda: variables_in(namespace), lambda: source, is_asked_for=True)
         self._unraised.begin(self._surroundings)
 
     def fail(self, error: BaseException) -> None:

@@ -19,6 +19,7 @@ class Surroundings:
     source: Callable[[], str]  # the Python that was running
     timeout: float = 60
     has_magics: bool = False
+    is_asked_for: bool = False  # the user asked for explanations, so unknown hooks may run where there is no snapshot
 
 
 def variables_in(namespace: Mapping[str, object]) -> dict[str, object]:

@@ -30,6 +30,7 @@ class Explained:
     target: str
     subjects: Sequence[Subject] = field(default=(), repr=False)  # one for each report that a check gave
     reachable: Sequence[Subject] = field(default=(), repr=False)  # those whose names the namespace can evaluate
+    call: str = ""  # one call of the task, if the namespace can evaluate that too
 
 
 class Inquiry:
@@ -40,7 +41,13 @@ class Inquiry:
         self._namespace = namespace = surroundings.namespace
         # A failed dump needs no load test: the names that a worker surely lacks are found without one.
         load = failure.stage == "load" and not in_background
-        self._options = Options(target=failure.target, load=load, timeout=surroundings.timeout, namespace=namespace)
+        self._options = Options(
+            target=failure.target,
+            load=load,
+            timeout=surroundings.timeout,
+            namespace=namespace,
+            is_asked_for=surroundings.is_asked_for,
+        )
         self._frames = frames = failure.trace.users_frames
         variables = surroundings.variables()
         self._in_statement = suspects.in_statement(frames)
@@ -53,6 +60,7 @@ class Inquiry:
             *self._in_cell,
         ]
         self._checked: set[int] = set()
+        self._unchecked: list[str] = []  # the names of what was sent, where a check gave no verdict
         self._subjects: dict[int, Subject] = {}  # by the id of each one's report
 
     def conclude(self) -> Explained | None:
@@ -62,7 +70,9 @@ class Inquiry:
             subjects = [self._subjects[id(report)] for report in reports]
             reachable = [subject for subject in subjects if self._is_global(subject.name)]
             view = self._with_culprits(reports, reachable) if reports else self._without_culprits()
-            return Explained(view, failure.target, subjects, reachable) if view else None
+            known = [subject for subject in self._known if self._is_global(subject.name)]
+            call = suspects.name_of(failure.call, known) if failure.call and reports else None
+            return Explained(view, failure.target, subjects, reachable, call or "") if view else None
         other = self._without_a_check()
         return Explained(other, failure.target) if other else None
 
@@ -71,14 +81,17 @@ class Inquiry:
         if failure.stage == "late-definition":
             return self._late_definition(failure.sent[0])
         if failure.stage == "file":
-            report = saved_files.explain_read(failure)
-            return Overview([report], above=self._introduction()) if report else None
+            return self._saved_data()
         if failure.stage == "lost":
             return Overview([], above=f"pickle_magic: {failure.introduction}", below=self._check_this(failure.label))
         if failure.stage == "result":
             report = way_back.not_sent(failure.target, failure.trace.text)
             return Overview([report], above=self._introduction(), below=self._check_this("function(...)"))
         return Overview([way_back.not_loaded(failure.target, failure.trace.text)], above=self._introduction())
+
+    def _saved_data(self) -> Overview | None:
+        report = saved_files.explain_read(self._failure)
+        return Overview([report], above=self._introduction()) if report else None
 
     def _reports(self) -> list[Report]:
         failure = self._failure
@@ -115,6 +128,8 @@ class Inquiry:
             if isinstance(result, Report) and result.status in wanted:
                 self._subjects[id(result)] = subject
                 reports.append(result)
+            elif sent and self._is_global(subject.name) and (not isinstance(result, Report) or result.reason):
+                self._unchecked.append(subject.name)
         return reports
 
     def _guess(self, subjects: Sequence[Subject]) -> list[Report]:
@@ -138,11 +153,17 @@ class Inquiry:
         failure = self._failure
         if failure.stage == "load":
             is_remote = failure.quoted and _targets.spec(failure.target).is_in_use is not None
-            report = way_back.missing_on_worker(failure.target, failure.trace.text) if is_remote else None
+            if not is_remote:
+                return self._saved_data() if failure.label else None
+            report = way_back.missing_on_worker(failure.target, failure.trace.text)
             below = next_step.ask_the_workers(failure.target, self._surroundings)
             return Overview([report], above=self._introduction(), below=below) if report else None
         if not (failure.introduction or says_so(failure)):
             return None
+        if self._unchecked:
+            command = next_step.check_command(self._unchecked[0], failure.target, self._surroundings)
+            below = f"the object could not be checked unasked; to see the culprit, run `{command}`"
+            return Overview([], above=self._introduction(), below=below)
         lost = "pickle_magic could not find the object that failed to pickle"
         above = f"pickle_magic: {failure.introduction}" if failure.introduction else lost
         return Overview([], above=above, below=self._check_this("NAME"))

@@ -95,5 +95,7 @@ def _plain_pickle(trace: Trace) -> CellFailure | None:
             found = file.value if isinstance(file, ast.Constant) else frame.resolve(file)
             if function is pickle.load:
                 return CellFailure(trace, "pickle", "file", [found], label="pickle.load")
-            return CellFailure(trace, "cloudpickle" if "cloudpickle" in words else "pickle", "load")
+            return CellFailure(
+                trace, "cloudpickle" if "cloudpickle" in words else "pickle", "load", label="pickle.loads"
+            )
     return None

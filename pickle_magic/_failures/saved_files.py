@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from pathlib import PurePath
 from typing import IO, Any
 
-from pickle_magic._advice import saved_file
+from pickle_magic._advice import by_file
 from pickle_magic._inspect.static import describe_error, instance_dict, is_module
 from pickle_magic._inspect.trace import Trace
 from pickle_magic._report import Report
@@ -30,20 +30,20 @@ _NOT_ALLOWED = re.compile(r"Unsupported global: GLOBAL (\S+)\.(\w+) was not an a
 def explain_read(failure: CellFailure) -> Report | None:
     """None if the error says nothing of what the file needs, or of its end."""
     trace, path = failure.trace, _path_of(failure.sent[0]) if failure.sent else None
-    file = saved_file.SavedFile(path, failure.label, failure.target, describe_error(trace.error))
+    file = by_file.SavedFile(path, failure.label, failure.target, describe_error(trace.error))
     if refused := _NOT_ALLOWED.search(trace.text):
         needed = (refused[1], refused[2])
-        return saved_file.not_allowed(file, needed, is_missing=_is_missing(*needed))
+        return by_file.not_allowed(file, needed, is_missing=_is_missing(*needed))
     if first := _missing_in_error(trace):
         others = [needed for needed in _scan(path).needs if _is_missing(*needed)] if path else []
-        return saved_file.needs(file, first, others)
+        return by_file.needs(file, first, others)
     size = os.path.getsize(path) if path and os.path.isfile(path) else None
     if size == 0:
-        return saved_file.cut_short(file, size)
+        return by_file.cut_short(file, size)
     scan = _scan(path) if path else _Scan()
     if scan.is_whole:
-        return saved_file.read_to_the_end(file) if "EOFError" in trace.types else None
-    return saved_file.cut_short(file, size) if scan.is_cut or _CUT_SHORT.search(trace.text) else None
+        return by_file.read_to_the_end(file) if "EOFError" in trace.types else None
+    return by_file.cut_short(file, size) if scan.is_cut or _CUT_SHORT.search(trace.text) else None
 
 
 def _path_of(file: Any) -> str | None:

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from types import FunctionType, MethodType, ModuleType
+from typing import Any
 
 from pickle_magic import _targets
 from pickle_magic._call import Call
@@ -57,7 +58,11 @@ def placeholder(value: object) -> str:
 
 def _call(call: Call, known: Sequence[Subject]) -> str | None:
     def spell(value: object) -> str | None:
-        return repr(value) if type(value) in (int, bool, type(None)) else name_of(value, known)
+        if type(value) in (int, bool, type(None)):
+            return repr(value)
+        lists: Iterator[tuple[str, Any]] = ((each.name, each.value) for each in known)
+        firsts = (f"{name}[0]" for name, items in lists if type(items) in (list, tuple) and items and items[0] is value)
+        return name_of(value, known) or next(firsts, None)
 
     words = [spell(part) for part in (call.function, *call.args, *call.kwargs.values())]
     if None in words:

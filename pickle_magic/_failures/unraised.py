@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from contextvars import Context, copy_context
@@ -72,10 +73,10 @@ class UnraisedFailures:
             self._run.thread = None
 
     def _thread_died(self, arguments: Any) -> None:
-        entry = arguments.exc_traceback
-        while entry and not _is_multiprocessing(entry.tb_frame):
-            entry = entry.tb_next
-        if entry and arguments.exc_value is not None:
+        """A pool's own thread is started by multiprocessing, and the pool cannot go on without it."""
+        frames = (frame for frame, _ in traceback.walk_tb(arguments.exc_traceback))
+        first = next((frame for frame in frames if frame.f_globals is not vars(threading)), None)
+        if first and _is_multiprocessing(first) and first.f_code.co_name.startswith("_"):
             self._look_into(arguments.exc_value, "hang")
 
     def _logged(self, record: logging.LogRecord) -> bool:
@@ -94,6 +95,8 @@ class UnraisedFailures:
         run = self._run
         if run is None or run.thread is None or "hang" in run.told:
             return
+        if not getattr(sys.modules.get("multiprocessing.process"), "_dangling", None):
+            return  # there is no `Process` to wait for
         frames = _users_stack(sys._current_frames().get(run.thread), run.surroundings.namespace)
         waits = next((position for position, frame in enumerate(frames) if _is_multiprocessing(frame)), 0)
         place = [(id(frame.f_code), frame.f_lasti) for frame in frames[:waits]]

@@ -47,6 +47,8 @@ def surroundings(shell: InteractiveShell, config: PickleMagic, cell: str) -> Sur
 
 def remember(shell: InteractiveShell, explained: Explained, cell: str, error: BaseException | None = None) -> None:
     expressions = {subject.name: type(subject.value) is Call for subject in explained.reachable}
+    if explained.call:  # with it, a fix is also tried by running the task
+        expressions = {explained.call: True, **expressions}
     has_others = len(explained.subjects) > len(explained.reachable)
     identity = None if error is None else _identity(error)
     _last[shell] = LastFailure(explained.target, expressions, has_others, cell, identity)

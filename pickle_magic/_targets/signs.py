@@ -12,6 +12,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from enum import IntEnum
 from typing import Any, Literal
 
+from pickle_magic._call import Call
 from pickle_magic._inspect.static import MISSING
 from pickle_magic._inspect.trace import Trace
 
@@ -47,6 +48,7 @@ class CellFailure:
     quoted: bool = True  # the trace's text holds the serializer's own error
     introduction: str = ""  # what happened, where that is not simply a failed cell
     whole: Sequence[object] = field(default=(), repr=False)  # what holds all of `sent`; used if it has a name
+    call: Call | None = field(default=None, repr=False)  # one call of the task, for the trial of a fix
     label: str = ""  # what to call a sent object that has no name, what to check for a lost one, or a file's reader
 
 

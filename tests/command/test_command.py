@@ -1,4 +1,4 @@
-"""`python -m pickle_magic`, the pytest plug-in and nbconvert's log. tests/test_install.py has them from a wheel."""
+"""`python -m pickle_magic`, the pytest plug-in and nbconvert's log. test_from_a_wheel.py has them from a wheel."""
 
 import json
 import os
@@ -17,7 +17,7 @@ def python(tmp_path):
         for name, content in files.items():
             content = content if isinstance(content, bytes) else content.encode()
             (tmp_path / ".".join(name.rsplit("_", 1))).write_bytes(content)
-        environment = {**os.environ, "IPYTHONDIR": str(tmp_path / ".ipython")}
+        environment = {**os.environ, "IPYTHONDIR": str(tmp_path / ".ipython"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         command = [sys.executable, "-m", *arguments]
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=180)
 
@@ -98,7 +98,7 @@ def test_a_run_that_hangs_on_pickling_is_ended(python):
     ("path", "content", "cause"),
     [
         ("gone.ipynb", None, "no such file"),
-        (".", None, "is a directory"),
+        pytest.param(".", None, "is a directory", marks=pytest.mark.posix),
         ("a.csv", "a,b", "neither a script"),
         ("a.ipynb", notebook("1")[:40], "broken JSON"),
         ("a.ipynb", b"\xff\x00\x80", "broken JSON"),
@@ -131,7 +131,7 @@ def test_other():
 def test_expected():
     test_sends()
 """
-    done = python("pytest", "-q", "--show-capture=no", test_job_py=tests)
+    done = python("pytest", "-q", "-p", "pickle_magic._pytest_plugin", "--show-capture=no", test_job_py=tests)
     assert "2 failed, 1 passed, 1 xfailed" in done.stdout
     assert done.stdout.count(CULPRIT) == done.stdout.count("- pickle_magic -") == 1
 

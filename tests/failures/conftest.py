@@ -7,7 +7,8 @@ SETUP = """
     import gc, multiprocessing, os, pickle, sys, threading, time, weakref
     from concurrent.futures import ProcessPoolExecutor
 
-    spawn, fork = multiprocessing.get_context("spawn"), multiprocessing.get_context("fork")
+    spawn = multiprocessing.get_context("spawn")
+    fork = multiprocessing.get_context("fork" if os.name == "posix" else "spawn")
     def work(*arguments):
         return 1
 """

@@ -47,7 +47,7 @@ def test_a_module_that_is_not_here_and_nothing_runs_twice(kernel, reader):
     """)
     kernel.run(save.format("[Marks(), features.clean]") + "\ndel sys.modules['features']; os.remove('features.py')")
     assert "it needs the module `features`" in explanation(kernel.attempt(load))
-    assert (kernel.folder / "loads").read_text() == "\n"
+    assert len((kernel.folder / "loads").read_text().splitlines()) == 1
     (kernel.folder / "loads").unlink()
 
 
@@ -58,6 +58,11 @@ def test_a_file_that_is_cut_short(kernel, reader, share, words):
     kernel.run(f"os.truncate('saved', int({share} * os.path.getsize('saved')))")
     cell = kernel.attempt(load)
     assert words in explanation(cell), cell.traceback
+
+
+def test_data_that_was_read_by_hand(kernel):
+    kernel.run("class Gone: pass\ndata = pickle.dumps(Gone())\ndel Gone")
+    assert "cannot load the data because it needs `Gone`" in explanation(kernel.attempt("pickle.loads(data)"))
 
 
 def test_a_whole_file_that_was_read_to_its_end_is_not_called_cut_short(kernel):

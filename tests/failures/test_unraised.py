@@ -22,15 +22,32 @@ def hangs_and_says(kernel, code, words):
 @pytest.mark.parametrize(
     "code",
     [
-        "with spawn.Pool(1) as pool:\n    pool.map(work, [0])",
         "with spawn.Pool(1) as pool:\n    result = pool.apply_async(work)\n    result.get()",
         "spawn.Process(target=work, args=[list(map(str, range(200_000)))]).start()",
         "queue = spawn.Queue()\nchild = spawn.Process(target=work, args=[queue])\nchild.start()\nqueue.get()",
     ],
-    ids=["map", "get", "start", "queue"],
+    ids=["get", "start", "queue"],
 )
+@pytest.mark.posix
 def test_a_hang_is_explained_while_it_lasts(kernel, code):
     hangs_and_says(kernel, code, ONLY_HERE)
+
+
+def test_a_pool_that_cannot_be_interrupted_has_spoken_before(start_kernel):
+    kernel = start_kernel()
+    kernel.run("%load_ext pickle_magic\nimport multiprocessing\ndef work(n): pass")
+    request = kernel.send("multiprocessing.get_context('spawn').Pool(1).map(work, [0])")
+    assert "a pool waits for ever" in kernel.wait_for_output(request, ONLY_HERE)
+
+
+def test_a_spawned_process_that_leaves_a_large_argument_unread(start_kernel):
+    """The pipe breaks on Windows, and the write hangs elsewhere."""
+    kernel = start_kernel()
+    kernel.run(
+        "%load_ext pickle_magic\nimport multiprocessing\ndef work(n): pass\nrows = list(map(str, range(200_000)))"
+    )
+    request = kernel.send("multiprocessing.get_context('spawn').Process(target=work, args=[rows]).start()")
+    assert "ended as it started" in kernel.wait_for_output(request, ONLY_HERE)
 
 
 def test_a_slow_pool_is_left_alone(kernel):
@@ -38,6 +55,7 @@ def test_a_slow_pool_is_left_alone(kernel):
     assert not cell.outputs
 
 
+@pytest.mark.posix
 def test_a_pipe_that_breaks_as_on_windows(kernel):
     kernel.run("""
         from multiprocessing import popen_spawn_posix, reduction
@@ -59,6 +77,7 @@ def test_a_pipe_that_breaks_as_on_windows(kernel):
 @pytest.mark.parametrize(
     "put", ["put()", "fork.Process(target=lambda: (put(), time.sleep(5))).start()"], ids=["here", "in a forked process"]
 )
+@pytest.mark.posix
 def test_an_item_that_a_queue_drops(kernel, put):
     kernel.run("queue = fork.Queue()\ndef put(): queue.put({'rows': (n for n in [])})")
     request = kernel.send(f"{put}\nqueue.get()")
@@ -67,6 +86,7 @@ def test_an_item_that_a_queue_drops(kernel, put):
     kernel.collect(request)
 
 
+@pytest.mark.posix
 def test_a_queue_whose_processes_have_ended_without_a_word(kernel):
     kernel.run("""
         for child in multiprocessing.active_children(): child.kill(); child.join()

@@ -7,6 +7,8 @@ import pytest
 from support.needs import need_modules
 from support.shipping import explanation
 
+pytestmark = pytest.mark.posix  # the tasks are the notebook's, so the workers are forked
+
 CLIENT = """
 class StatusError(Exception):
     def __init__(self, message, *, response):

@@ -46,7 +46,7 @@ def kernel(tmp_path_factory):
     ("role", "name", "expected"),
     [
         *cases(JOBLIB_TASK, ok="uses_point uses_module", dump="uses_lock", load="uses_error"),
-        *cases(JOBLIB_ARGUMENT, ok="callbacks channel", dump="pipeline steps", load="proxied points"),
+        *cases(JOBLIB_ARGUMENT, ok="callbacks channel", dump="pipeline steps", load="proxied points scaled"),
         *cases(SPAWN, ok="plain channel configured", dump="callbacks guarded signals", load="point pure"),
         *cases(FORK, ok="point pure", dump="callbacks", load="last"),
         *cases(POOL, ok="plain", dump="pipeline"),

@@ -10,7 +10,7 @@ from support.watching import open_page, settle, wait_until
 pytestmark = pytest.mark.heavy
 
 TASK = Role("ray", "ray.get(ray.remote({}).remote())")
-ARGUMENT = Role("ray:data", "ray.get(receive.remote({}))")
+ARGUMENT = Role("ray:value", "ray.get(receive.remote({}))")
 PUT = Role("ray", "ray.get(receive.remote(ray.put({})))")
 CALL = Role("ray", "ray.get(receive.remote({}))", "pickle_magic.Call(receive, {})")
 ACTOR = Role("ray", "ray.get({}.remote().ping.remote())")
@@ -73,7 +73,7 @@ def test_a_check_does_not_start_ray(kernel):
     ("role", "name", "expected"),
     [
         *cases(TASK, ok="uses_point", dump="uses_lock", load="uses_error uses_module"),
-        *cases(ARGUMENT, ok="plain callbacks registered stored", dump="guarded channel", load="last configured"),
+        *cases(ARGUMENT, ok="plain callbacks registered stored", dump="guarded channel", load="last configured scaled"),
         *cases(PUT, ok="points", dump="pipeline", load="proxied"),
         *cases(CALL, ok="steps", dump="guarded"),
         *cases(ACTOR, ok="OwnLock", dump="SharedLock"),
@@ -131,6 +131,76 @@ def test_a_bad_parameter_space_fails_in_tune_as_the_check_says(kernel):
     kernel.run("tuner = tune.Tuner(pure, param_space=guarded, run_config=run_config)")
     assert kernel.value("str(pickle_magic.check(tuner, load=False).status)") == "dump"
     assert "['guard']" in explanation(kernel.attempt("tuner.fit()"))
+
+
+def test_a_tuner_is_explained_with_its_trainable_and_its_parameters(kernel):
+    text = explanation(kernel.attempt("tune.Tuner(uses_lock, param_space=pipeline, run_config=run_config)"))
+    assert "`lock`" in text
+    assert "`pipeline['rows']`" in text
+
+
+@pytest.mark.parametrize(
+    ("make", "run"),
+    [
+        ("ray.data.from_items([1]).map(uses_lock).filter(pure)", "job.take_all()"),
+        ("ray.data.from_items([1]).map_batches(pure, fn_kwargs={'x': lock})", "job.take_all()"),
+        ("ray.train.v2.api.data_parallel_trainer.DataParallelTrainer(uses_lock, run_config=train_config)", "job.fit()"),
+    ],
+    ids=["Data", "an argument in Data", "Train"],
+)
+def test_a_library_that_sends_later_is_looked_through_and_explained(kernel, make, run):
+    kernel.run(f"""
+        import ray.data, ray.train.v2.api.data_parallel_trainer
+        train_config = ray.train.RunConfig(storage_path=os.path.abspath("results"))
+        job = {make}
+        report = pickle_magic.check(job, load=False)
+    """)
+    assert kernel.value("report.target, [culprit.expression for culprit in report.culprits]") == ("ray", ["lock"])
+    failed = kernel.attempt(run)
+    assert "cannot serialize `job` because" in explanation(failed), failed.traceback
+    assert "`lock`" in explanation(failed)
+
+
+def test_serve_fails_at_once_and_its_applications_are_looked_through(kernel):
+    need_modules("fastapi")
+    kernel.run("from ray import serve\nclass Model:\n    def __init__(self, x=0): pass")
+    assert "the global `lock`" in explanation(kernel.attempt("serve.deployment(uses_lock)"))
+    assert "`guarded['guard']`" in explanation(kernel.attempt("serve.deployment(Model).bind(x=guarded)"))
+    kernel.run("report = pickle_magic.check(serve.deployment(Model).bind(serve.deployment(Model).bind(last)))")
+    assert kernel.value("report.target, [each.expression for each in report.culprits]") == ("ray", ["last['error']"])
+
+
+def test_an_exception_that_does_not_come_back_is_named(kernel):
+    kernel.run("def refuses(x=0): raise HttpError(429, 'slow down')")
+    failed = kernel.attempt(TASK.send.format("refuses"))
+    assert "cannot bring back the `HttpError`" in explanation(failed), failed.traceback
+
+
+def test_a_function_that_is_too_large_fails_and_is_explained(kernel):
+    kernel.run("table = np.zeros(13_000_000)\ndef looks_up(x=0): return table[x]")
+    assert kernel.value("str(pickle_magic.check(looks_up, target='ray', load=False).status)") == "dump"
+    text = explanation(kernel.attempt(TASK.send.format("looks_up")))
+    kernel.run("del table")
+    assert "104 MB  table" in text
+
+
+def test_a_module_that_only_the_running_workers_lack_points_to_live(kernel):
+    kernel.run("""
+        with open("late_module.py", "w") as file:
+            lines = ["import os", "if 'RAY_RAYLET_PID' in os.environ: import on_driver", "def f(): pass"]
+            file.write(os.linesep.join(lines))
+        __import__("importlib").invalidate_caches()
+        import late_module
+    """)
+    text = explanation(kernel.attempt(ARGUMENT.send.format("late_module.f")))
+    assert "cannot import `on_driver`" in text
+    assert "--live" in text
+
+
+def test_the_magic_says_where_the_engine_in_use_would_judge_otherwise(kernel):
+    kernel.run("next(each for each in get_ipython().configurables if hasattr(each, 'snapshot')).choose_target(None)")
+    assert "ray is running here, and can take `registered`" in kernel.run("%checkpickle --no-load registered").text
+    assert "running here" not in kernel.run("%checkpickle --no-load plain guarded").text
 
 
 def test_the_offered_cell_makes_a_tune_trial_finish(kernel):

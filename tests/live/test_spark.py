@@ -66,3 +66,15 @@ def test_checking_leaves_no_broadcast_behind_for_the_next_job(kernel, snapshot):
     # A stray broadcast that has been destroyed fails whichever job comes next.
     kernel.run("get_ipython().page.close(); table.destroy()")
     assert kernel.run("sc.parallelize([-1], 1).map(abs).collect()").result == "[1]"
+
+
+def test_a_module_ships_once_the_help_is_followed(kernel):
+    kernel.run("""
+        os.makedirs("elsewhere"); open("elsewhere/helpers.py", "w").write("def triple(x): return 3 * x")
+        sys.path.append(os.path.abspath("elsewhere"))
+        from helpers import triple
+    """)
+    assert "addPyFile" in kernel.run("%checkpickle -t spark triple").text
+    kernel.run("sc.addPyFile('elsewhere/helpers.py')")
+    assert kernel.run(FUNCTION.send.format("triple")).result == "[3]"
+    assert kernel.value("pickle_magic.check(triple, target='spark').ok")

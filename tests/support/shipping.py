@@ -29,7 +29,15 @@ DEFINITIONS = """
         def __getattr__(self, name):
             return getattr(self.wrapped, name)
 
+    class Scaled:
+        def __init__(self):
+            self.values = np.ones(300_000)
+        def __setstate__(self, state):
+            vars(self).update(state)
+            self.values /= 2
+
     lock = threading.Lock()
+    scaled = Scaled()
     plain = {"rate": 0.1, "weights": np.arange(12.0).reshape(3, 4)[:, ::2]}
     point = Point(1)
     callbacks = {"scale": lambda x: 2 * x}
@@ -59,6 +67,7 @@ DEFINITIONS = """
 # What an explanation must name, wherever one of these objects fails.
 CULPRITS = {
     "point": "Point",
+    "scaled": "read-only",
     "callbacks": "['scale']",
     "guarded": "['guard']",
     "pipeline": "['rows']",

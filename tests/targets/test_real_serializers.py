@@ -1,5 +1,10 @@
 """Verdicts beside what each real serializer does with the same object, with no cluster running."""
 
+import importlib.util
+import subprocess
+import venv
+from pathlib import Path
+
 import pytest
 
 from support.needs import need_modules
@@ -102,3 +107,19 @@ def test_a_loader_is_judged_as_its_workers_get_it(notebook, options, target, cul
     report = notebook.run(TORCH, f"x = {loader}").check("x", load=False)
     assert report.target == target
     assert_blames(notebook, report, *culprits, status="dump" if culprits else "ok")
+
+
+def test_spark_from_a_folder_that_was_put_on_the_path_by_hand(tmp_path):
+    """As findspark does. The new process can find neither pyspark nor py4j by itself."""
+    need_modules("pyspark")
+    venv.create(tmp_path / "bare", symlinks=True)
+    for folder, names in {"spark": ["pyspark", "py4j"], "others": ["cloudpickle", "pickle_magic"]}.items():
+        (tmp_path / folder).mkdir()
+        for name in names:
+            (tmp_path / folder / name).symlink_to(Path(importlib.util.find_spec(name).origin).parent)
+    program = (
+        "import sys; sys.path[:0] = ['spark', 'others']; import pickle_magic\n"
+        "print(pickle_magic.check(lambda x: 2 * x, target='spark'))"
+    )
+    shown = subprocess.check_output([tmp_path / "bare/bin/python", "-c", program], cwd=tmp_path, text=True)
+    assert shown.startswith("ok: spark can serialize and load"), shown

@@ -1,4 +1,4 @@
-"""Each engine's wrappers, limits and oddities, with no cluster running. tests/engines compares with live ones."""
+"""Each engine's wrappers, limits and oddities, with no cluster running. tests/live compares with live ones."""
 
 import pytest
 
@@ -79,7 +79,7 @@ def test_a_payload_over_the_limit_ranks_what_makes_it_large(ray):
     )
     report = ray.check("x", target="ray", load=False)
     [warning] = report.warnings
-    assert report.ok
+    assert report.status == "dump"
     assert "Ray refuses" in warning.headline
     assert "ray.put" in warning.help
     assert [(name, round(size / 1e6)) for name, size in warning.parts] == [("large['rows']", 104), ("small", 8)]
@@ -135,6 +135,18 @@ def test_dasks_wrappers_pick_dask(notebook, wrapper):
     report = notebook.run(f"x = {wrapper}").check("x", load=False)
     assert report.target == "dask"
     assert_blames(notebook, report, "guard")
+
+
+def test_a_dask_collection_is_judged_by_its_graph(notebook):
+    need_modules("distributed", "h5py", "pandas")
+    notebook.run(
+        "import dask.array, dask.dataframe, h5py, pandas\nwith h5py.File('a.h5', 'w') as out: out['a'] = [1]",
+        "array = dask.array.from_array(h5py.File('a.h5')['a'], name='a', lock=False)",
+        "frame = dask.dataframe.from_pandas(pandas.DataFrame({'a': [1]}), 1).a.sum()",
+    )
+    for name in ("array", "frame"):
+        report = notebook.check(name, load=False)
+        assert (report.target, report.status, report.notes) == ("dask", "ok", ())
 
 
 def test_spark_sends_a_udfs_function_and_broadcasts_with_plain_pickle(notebook):

@@ -8,11 +8,12 @@ from functools import partial
 from types import FunctionType
 from typing import Any
 
+from pickle_magic._call import Call
 from pickle_magic._inspect.peek import attribute
 from pickle_magic._inspect.static import MISSING, class_module, home_module, instance_dict
 from pickle_magic._inspect.trace import Trace
 from pickle_magic._libraries.stdlib.start_method import default_start_method
-from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, call_operands, failed_dump
+from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, call_operands
 
 _DIED_AT_START = "the new process ended as it started, as it does when it cannot load this"
 _POOL_HANGS = "a pool waits for ever for a task that its workers cannot load, such as this"
@@ -49,7 +50,27 @@ def _dump(trace: Trace) -> CellFailure | None:
         return _starting(trace)
     if is_dropped(trace):
         return CellFailure(trace, "multiprocessing", "dump", [sent], introduction=_DROPPED, label="item")
-    return failed_dump(trace, "multiprocessing", *(pool_call(trace) or unpack_task(sent)))
+    return CellFailure(trace, "multiprocessing", "dump", pool_call(trace) or unpack_task(sent), call=_first_call(sent))
+
+
+def _first_call(sent: Any) -> Call | None:
+    """Of those in a pool's task or an executor's call item."""
+    if type(sent).__name__ == "_CallItem":
+        return Call(sent.fn.args[0], *sent.args[0][0]) if _is_chunk(sent) else Call(sent.fn, *sent.args, **sent.kwargs)
+    if type(sent) is not tuple or len(sent) != 5 or type(sent[3]) not in (tuple, list):
+        return None
+    function, args, kwargs = sent[2:]
+    if home_module(function) != "multiprocessing.pool":
+        return Call(function, *args, **kwargs)
+    task, (first, *_) = args[0]
+    if function.__name__ == "mapstar":
+        return Call(task, first)
+    return Call(task, *first) if type(first) in (tuple, list) else None
+
+
+def _is_chunk(item: Any) -> bool:
+    """An executor's `map` wraps the function, and sends a tuple of calls."""
+    return type(item.fn) is partial and home_module(item.fn.func) == "concurrent.futures.process"
 
 
 def is_dropped(trace: Trace) -> bool:
@@ -71,8 +92,8 @@ def came_back(trace: Trace) -> bool:
 def unpack_task(sent: Any) -> list[object]:
     """The function and arguments in a pool's task or an executor's call item."""
     if type(sent).__name__ == "_CallItem":
-        if type(sent.fn) is partial and home_module(sent.fn.func) == "concurrent.futures.process":
-            return [*sent.fn.args, *(argument for call in sent.args[0] for argument in call)]  # a chunk of `map`
+        if _is_chunk(sent):
+            return [*sent.fn.args, *(argument for call in sent.args[0] for argument in call)]
         return call_operands(sent.fn, sent.args, sent.kwargs)
     if type(sent) is tuple and len(sent) == 5:
         function, args, kwargs = sent[2:]
@@ -99,11 +120,11 @@ def _hung_pool(trace: Trace) -> CellFailure | None:
     method = start_method(attribute(pool, "_pool"))  # ThreadPool has these frames too
     if method is None or (trace.is_live and not _has_replaced_a_worker(pool)):
         return None
+    sent = pool_call(trace)
+    if trace.is_live and attribute(pool, "_maxtasksperchild") and (method == "fork" or not sent):
+        return None  # such a pool replaces healthy workers too, and a guess needs more than that
     if method == "fork":
         return CellFailure(trace, "multiprocessing:fork", "late-definition", [pool])
-    sent = pool_call(trace)
-    if trace.is_live and not sent and attribute(pool, "_maxtasksperchild"):
-        return None  # such a pool replaces healthy workers too, and a guess needs more than that
     initializer = [attribute(pool, "_initializer")] if sent else []
     return CellFailure(trace, "multiprocessing", "load", sent + initializer, quoted=False, introduction=_POOL_HANGS)
 
@@ -122,12 +143,11 @@ def _abandoned_queue(trace: Trace) -> CellFailure | None:
     if waiting is None or waiting.module not in ("multiprocessing.queues", "multiprocessing.connection"):
         return None
     children = list(sys.modules["multiprocessing.process"]._children)
-    # Asking for an exit code would take it from whoever else waits for that process.
+    # Asking a running process for its exit code could take that from whoever else waits for it.
     ended = sys.modules["multiprocessing.connection"].wait([child._sentinel for child in children], 0)
     if not children or len(ended) < len(children):
         return None
-    spawned = [child for child in children if start_method([child]) != "fork"]
-    if spawned and (trace.is_live or any(child.exitcode for child in spawned)):
+    if any(child.exitcode == 1 and start_method([child]) != "fork" for child in children):
         introduction = "no process is left to answer; a spawned process ends at once if it cannot load this"
         return CellFailure(trace, "multiprocessing:process", "load", quoted=False, introduction=introduction)
     if trace.is_live or any(child.exitcode for child in children) or waiting.module != "multiprocessing.queues":

@@ -10,7 +10,8 @@ SETUP = """
     import cloudpickle, copy, io, multiprocessing, os, pickle
     from concurrent.futures import ProcessPoolExecutor
 
-    spawn, fork = multiprocessing.get_context("spawn"), multiprocessing.get_context("fork")
+    spawn = multiprocessing.get_context("spawn")
+    fork = multiprocessing.get_context("fork" if os.name == "posix" else "spawn")
     innocent = (n for n in range(3))
     job = {"rate": 1, "guard": threading.Lock()}
     def work(x=0):
@@ -57,6 +58,7 @@ def explained(kernel, code):
         ("spawn.Process(target=id, args=[job]).start()", "multiprocessing:process"),
     ],
 )
+@pytest.mark.posix
 def test_the_culprit_stands_under_the_traceback(kernel, code, target):
     text = explained(kernel, f"innocent\n{code}")
     assert text.count("error[") == 1
@@ -149,6 +151,7 @@ def test_the_users_code_does_not_run_again(kernel):
         "import pickle_magic\npickle_magic.check(job, load=False).raise_if_failed()",
     ],
 )
+@pytest.mark.posix
 def test_any_other_error_is_left_alone(kernel, code):
     cell = kernel.attempt(code)
     assert cell.error
@@ -162,6 +165,7 @@ def test_any_other_error_is_left_alone(kernel, code):
         "with ProcessPoolExecutor(1, fork) as pool:\n    pool.submit(makes_lock).result()",
     ],
 )
+@pytest.mark.posix
 def test_a_return_value_is_named_as_such(kernel, code):
     text = explained(kernel, code)
     assert "return value, which holds a lock" in text
@@ -192,11 +196,13 @@ def interrupted(kernel, code):
 
 
 @pytest.mark.parametrize("wait", ["pool.map(work, [0])", "list(pool.imap(work, [0]))"])
+@pytest.mark.posix
 def test_an_interrupted_spawn_pool(kernel, wait):
     code = f"with spawn.Pool(1, os.system, ['echo >> starts']) as pool:\n    {wait}"
     assert "`work` because it exists only in this notebook" in interrupted(kernel, code)
 
 
+@pytest.mark.posix
 def test_an_interrupted_fork_pool_that_is_older_than_its_task(kernel):
     kernel.run("pool = fork.Pool(1, os.system, ['echo >> starts'])")
     text = interrupted(kernel, "def late(x): pass\npool.map(late, [0])")
@@ -204,6 +210,7 @@ def test_an_interrupted_fork_pool_that_is_older_than_its_task(kernel):
 
 
 @pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.posix
 def test_an_interrupted_pool_that_was_only_slow_is_left_alone(kernel, context):
     code = f"pool = {context}.Pool(1)\nwork\npool.map(os.system, ['sleep 0.2; echo xx >> starts; sleep 5'])"
     assert not interrupted(kernel, code)
