@@ -117,7 +117,7 @@ class Inquiry:
         fresh = list({id(each.value): each for each in subjects if id(each.value) not in self._checked}.values())
         self._checked.update(id(subject.value) for subject in fresh)
         wanted = {Status.LOAD} if self._failure.stage == "load" else {Status.DUMP}
-        if sent or _targets.spec(self._failure.target).only_copies:
+        if (sent and not self._failure.is_forked) or _targets.spec(self._failure.target).only_copies:
             wanted.add(Status.LOAD)  # the next failure of the same job
         if self._in_background:
             results = [quick_check(subject, self._options, _BACKGROUND_SECONDS) for subject in fresh]
@@ -126,6 +126,8 @@ class Inquiry:
         reports = []
         for subject, result in zip(fresh, results, strict=True):
             if isinstance(result, Report) and result.status in wanted:
+                if self._failure.is_forked:
+                    result = replace(result, culprits=tuple(each for each in result.culprits if each.stage == "dump"))
                 self._subjects[id(result)] = subject
                 reports.append(result)
             elif sent and self._is_global(subject.name) and (not isinstance(result, Report) or result.reason):

@@ -49,6 +49,7 @@ class CellFailure:
     introduction: str = ""  # what happened, where that is not simply a failed cell
     whole: Sequence[object] = field(default=(), repr=False)  # what holds all of `sent`; used if it has a name
     call: Call | None = field(default=None, repr=False)  # one call of the task, for the trial of a fix
+    is_forked: bool = False  # the workers have the user's definitions, though the target also covers spawn
     label: str = ""  # what to call a sent object that has no name, what to check for a lost one, or a file's reader
 
 

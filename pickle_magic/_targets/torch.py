@@ -35,7 +35,9 @@ def _dump(trace: Trace) -> CellFailure | None:
     is_worker = instance_dict(sys.modules.get("torch.utils.data._utils.worker")).get("_worker_info") is not None
     sent = trace.local("multiprocessing.reduction", "ForkingPickler.dumps", "obj")
     if is_worker and type(sent) is tuple and is_dropped(trace):
-        return CellFailure(trace, "multiprocessing", "dump", sent[1:], introduction=_LOST_BATCH, label="batch")
+        return CellFailure(
+            trace, "multiprocessing", "dump", sent[1:], introduction=_LOST_BATCH, is_forked=True, label="batch"
+        )
     return _starting_workers(trace)
 
 

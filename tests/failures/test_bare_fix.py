@@ -1,6 +1,5 @@
 """`%checkpickle --fix` by itself takes up the last cell that failed."""
 
-import pytest
 
 CELL = """
     class Tally:
@@ -32,7 +31,6 @@ def test_an_object_with_no_name_lives_only_as_long_as_the_last_traceback(kernel)
     assert kernel.value("gc.collect() * 0 + len(alive)") == 0
 
 
-@pytest.mark.posix
 def test_one_fix_covers_all_that_the_cell_sent_and_is_tried_on_its_first_call(kernel):
     kernel.run("""
         class Counter:
@@ -44,8 +42,9 @@ def test_one_fix_covers_all_that_the_cell_sent_and_is_tried_on_its_first_call(ke
                 return counter.step
     """)
     job = "with spawn.Pool(1) as pool:\n    steps = pool.map(advance, counters)"
-    kernel.attempt(job.replace("spawn", "fork"))
-    kernel.run("%checkpickle --fix -o reports")
+    kernel.attempt(job)
+    shown = kernel.run("%checkpickle --fix -o reports").text
+    assert "fix[" in shown, shown
     assert kernel.value("[report.name for report in reports if report.fix]") == ["advance(counters[0])"]
     kernel.run(kernel.value("reports[0].fix.code"))
     kernel.run(job)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import errno
 import sys
+from dataclasses import replace
 from functools import partial
 from types import FunctionType
 from typing import Any
 
 from pickle_magic._call import Call
+from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.peek import attribute
-from pickle_magic._inspect.static import MISSING, class_module, home_module, instance_dict
+from pickle_magic._inspect.static import MISSING, class_module, home_module, instance_dict, lineage
 from pickle_magic._inspect.trace import Trace
 from pickle_magic._libraries.stdlib.start_method import default_start_method
 from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, call_operands
 
+_POOLS = "concurrent.futures.process.ProcessPoolExecutor multiprocessing.pool.Pool"
 _DIED_AT_START = "the new process ended as it started, as it does when it cannot load this"
 _POOL_HANGS = "a pool waits for ever for a task that its workers cannot load, such as this"
 _DROPPED = "a queue dropped an item that it could not pickle, so whoever waits for it waits for ever"
@@ -48,9 +51,10 @@ def _dump(trace: Trace) -> CellFailure | None:
     sent = trace.local("multiprocessing.reduction", "ForkingPickler.dumps", "obj")
     if sent is MISSING:
         return _starting(trace)
+    failure = CellFailure(trace, "multiprocessing", "dump", is_forked=_target(trace) != "multiprocessing")
     if is_dropped(trace):
-        return CellFailure(trace, "multiprocessing", "dump", [sent], introduction=_DROPPED, label="item")
-    return CellFailure(trace, "multiprocessing", "dump", pool_call(trace) or unpack_task(sent), call=_first_call(sent))
+        return replace(failure, sent=[sent], introduction=_DROPPED, label="item")
+    return replace(failure, sent=pool_call(trace) or unpack_task(sent), call=_first_call(sent))
 
 
 def _first_call(sent: Any) -> Call | None:
@@ -172,9 +176,11 @@ def _target(trace: Trace) -> str | None:
     """Under fork the workers know the notebook's definitions, so those must not be blamed for a worker's death."""
     if not (trace.find("multiprocessing") or trace.find("concurrent.futures")):
         return None
-    executor_type = getattr(sys.modules.get("concurrent.futures.process"), "ProcessPoolExecutor", None)
     values = [value for frame in trace.users_frames for value in list(frame.names.values())]
-    contexts = [attribute(value, "_mp_context") for value in values if type(value) is executor_type]
+    if mapping := trace.find("multiprocessing.pool", "Pool.map", "Pool.starmap", "Pool.apply"):
+        values = [mapping.names["self"]]
+    pools = [instance_dict(value) for value in values if matches(_POOLS, lineage(type(value))[0])]
+    contexts = [pool.get("_mp_context") or pool.get("_ctx") for pool in pools]
     methods = [attribute(context, "_name") for context in contexts] or [default_start_method()]
     return "multiprocessing" if set(methods) <= {"spawn", "forkserver"} else "multiprocessing:fork"
 

@@ -107,6 +107,12 @@ def test_all_culprits_of_a_job_are_shown_at_once(kernel):
     assert "`work` because it exists only in this notebook" in text
 
 
+@pytest.mark.parametrize("context", ["spawn", pytest.param("fork", marks=pytest.mark.posix)])
+def test_a_notebook_function_is_blamed_only_where_the_workers_lack_it(kernel, context):
+    text = explained(kernel, f"with {context}.Pool(1) as pool:\n    pool.apply_async(work, [job]).get()")
+    assert ("only in this notebook" in text) == (context == "spawn")
+
+
 def test_a_bare_handle_points_to_the_functions_that_use_it(kernel):
     kernel.run("def first(): return next(innocent)")
     assert "also sent with `first`" in explained(kernel, "pickle.dumps(innocent)")
