@@ -42,9 +42,10 @@ def test_one_fix_covers_all_that_the_cell_sent_and_is_tried_on_its_first_call(ke
                 return counter.step
     """)
     job = "with spawn.Pool(1) as pool:\n    steps = pool.map(advance, counters)"
-    kernel.attempt(job)
+    print(kernel.attempt(job).text)
     shown = kernel.run("%checkpickle --fix -o reports").text
     assert "fix[" in shown, shown
+    print(shown)
     assert kernel.value("[report.name for report in reports if report.fix]") == ["advance(counters[0])"]
     kernel.run(kernel.value("reports[0].fix.code"))
     kernel.run(job)

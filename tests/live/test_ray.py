@@ -142,7 +142,7 @@ def test_a_tuner_is_explained_with_its_trainable_and_its_parameters(kernel):
 @pytest.mark.parametrize(
     ("make", "run"),
     [
-        ("ray.data.from_items([1]).map(uses_lock).filter(pure)", "job.take_all()"),
+        ("ray.data.from_items([1]).map(uses_lock).filter(pure)", "next(iter(job.iter_batches()))"),
         ("ray.data.from_items([1]).map_batches(pure, fn_kwargs={'x': lock})", "job.take_all()"),
         ("ray.train.v2.api.data_parallel_trainer.DataParallelTrainer(uses_lock, run_config=train_config)", "job.fit()"),
     ],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from pickle_magic._inspect.patterns import has_type
+from pickle_magic._inspect.static import instance_dict
 from pickle_magic._inspect.trace import Trace
 from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, call_operands, failed_dump, through
 
@@ -18,7 +19,9 @@ def _dump(trace: Trace) -> CellFailure | None:
     if trace.find("ray.tune", "register_if_needed") and trace.find("ray.cloudpickle"):
         trainable = trace.local("ray.tune", "register_if_needed", "run_object")
         return failed_dump(trace, "ray", trainable, trace.local("ray.tune", "run", "config"))
-    if trace.find("ray.cloudpickle") and (owner := _library_object(trace)):
+    # Ray Data drops the frames of the error, and keeps only its words.
+    is_datas = trace.find("ray.data") and "Could not serialize" in trace.text
+    if (trace.find("ray.cloudpickle") or is_datas) and (owner := _library_object(trace)):
         return owner
     if trace.find("ray.tune", "Tuner.fit") and trace.find("copy", "deepcopy"):
         return failed_dump(trace, "ray", trace.local("ray.tune", "Tuner.fit", "self"))
@@ -41,7 +44,8 @@ def _library_object(trace: Trace) -> CellFailure | None:
         parts = call_operands(names["deployment_def"], names.get("init_args") or (), names.get("init_kwargs"))
         return failed_dump(trace, "ray", *parts)
     for frame in trace.frames:
-        if has_type(owner := frame.frame.f_locals.get("self"), LAZY_WRAPPERS):
+        running = frame.frame.f_locals.get("self") if frame.module.startswith("ray.") else None
+        if has_type(owner := instance_dict(running).get("_base_dataset", running), LAZY_WRAPPERS):
             return failed_dump(trace, "ray", owner)
     return None
 
