@@ -15,7 +15,9 @@ from pickle_magic._targets.signs import DUMP_WORDS, LOAD_WORDS, CellFailure, Fai
 def recognize(error: BaseException) -> CellFailure | None:
     """None for any other error. What this returns is a suspicion, which only a check can confirm."""
     trace = Trace(error)
-    if trace.find("pickle_magic") or trace.types & {"CheckFailed", "UsageError", "SystemExit"}:
+    # Not all of our frames count: the helpers that a fix calls take part in the user's own dumps.
+    is_ours = trace.find("pickle_magic._api") or trace.find("pickle_magic._ipython")
+    if is_ours or trace.types & {"CheckFailed", "UsageError", "SystemExit"}:
         return None
     return next(filter(None, _suspicions(trace)), None)
 

@@ -1,5 +1,6 @@
 """`%checkpickle --fix` by itself takes up the last cell that failed."""
 
+from support.shipping import explanation
 
 CELL = """
     class Tally:
@@ -42,11 +43,12 @@ def test_one_fix_covers_all_that_the_cell_sent_and_is_tried_on_its_first_call(ke
                 return counter.step
     """)
     job = "with spawn.Pool(1) as pool:\n    steps = pool.map(advance, counters)"
-    print(kernel.attempt(job).text)
+    kernel.attempt(job)
     shown = kernel.run("%checkpickle --fix -o reports").text
     assert "fix[" in shown, shown
-    print(shown)
     assert kernel.value("[report.name for report in reports if report.fix]") == ["advance(counters[0])"]
     kernel.run(kernel.value("reports[0].fix.code"))
     kernel.run(job)
     assert kernel.value("steps") == [2]
+    kernel.run("counters.append(Counter(n for n in []))")
+    assert "`counters[1].step` is a generator" in explanation(kernel.attempt(job))
