@@ -33,6 +33,10 @@ class Estimator:
         self.func = func
         self.steps = steps
 
+class Loader:
+    def __init__(self, parse=(n for n in ())):
+        self.parse = parse
+
 class Bag:
     pass
 
@@ -51,6 +55,8 @@ EXAMPLES = [
     ("x = toolkit.Settings(db=threading.Lock())", "x._values['db']"),
     ("class Job:\n def __getstate__(self): return [threading.Lock()]\nx = Job()", "x"),
     ("x = toolkit.Wrapper()", "x"),
+    ("import ctypes; x = toolkit.Estimator(); x.this = ctypes.pointer(ctypes.c_int())", "x"),
+    ("x = toolkit.Loader()", "x"),
     ("class Job:\n def __init__(self): self.db = threading.Lock()\nx = Job()", "x.db"),
     ("x = toolkit.Client()", "x"),
     ("x = toolkit.Estimator(); x.db = threading.Lock()", "x.db"),
