@@ -11,19 +11,25 @@ from pickle_magic._checker.warnings.follow.effects import Effects
 from pickle_magic._checker.warnings.follow.expressions import TooLong
 from pickle_magic._checker.warnings.shipped import ShippedCode
 from pickle_magic._source.bindings import Statement, in_scope, statements
-from pickle_magic._source.parsed import Named
+from pickle_magic._source.parsed import Named, parse
 
 
 class Words(NamedTuple):
     """The identifiers in a top-level statement, by which most are passed over without being followed."""
 
-    all: frozenset[str]
+    passed: frozenset[str]  # named in a statement that calls something else
     changed: frozenset[str]  # in what is assigned or deleted, or has a method called for its effect
     called: frozenset[str]  # in what is called, or used as a decorator
 
 
 def replayed(shipped: ShippedCode, wanted: Callable[[Words], bool]) -> Iterator[tuple[Statement, Effects]]:
     """The wanted statements with their effects, the newest first."""
+    for source in shipped.definitions.main.sources:
+        shipped.limits.check_time()
+        if wanted(_words_in_cell(source.text)):
+            break
+    else:
+        return  # as for most functions
     for statement in statements(shipped.definitions.main, newest_first=True):
         shipped.limits.check_time()
         if wanted(words_in(statement.node)):
@@ -36,6 +42,12 @@ def replayed(shipped: ShippedCode, wanted: Callable[[Words], bool]) -> Iterator[
             finally:
                 follower.close()
             yield statement, follower.effects
+
+
+@lru_cache(maxsize=8192)
+def _words_in_cell(text: str) -> Words:
+    each = [words_in(statement) for statement in parse(text).tree.body]
+    return Words(*(frozenset[str]().union(*(words[field] for words in each)) for field in range(len(Words._fields))))
 
 
 @lru_cache(maxsize=16384)
@@ -58,7 +70,8 @@ def words_in(statement: ast.stmt) -> Words:
         if isinstance(node, Named):
             changed.add(node.name)
             called = called.union(*map(_identifiers, node.decorator_list))
-    return Words(frozenset(_identifiers(statement)), frozenset(changed), frozenset(called))
+    passed = _identifiers(statement) - called if called else ()
+    return Words(frozenset(passed), frozenset(changed), frozenset(called))
 
 
 def _identifiers(node: ast.AST) -> set[str]:

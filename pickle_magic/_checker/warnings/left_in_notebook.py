@@ -106,7 +106,7 @@ def _is_also_set_on_workers(read: Read, context: WarningContext) -> bool:
 
 
 def _names_a_function(words: cells.Words, namespace: Any) -> bool:
-    return bool(words.called) and any(type(namespace.get(word)) is FunctionType for word in words.all - words.called)
+    return any(type(namespace.get(word)) is FunctionType for word in words.passed)
 
 
 def _hazard(read: Read, change: Change, statement: Statement, context: WarningContext) -> Hazard:

@@ -60,6 +60,11 @@ def definition_of(
     return _definitions[key][1]
 
 
+@lru_cache(maxsize=8192)
+def spelling(node: ast.expr) -> str:
+    return ast.unparse(node)
+
+
 @lru_cache(maxsize=4096)
 def local_names(node: Function | ast.Lambda) -> frozenset[str]:
     """The parameters of a function, and the names that it binds."""

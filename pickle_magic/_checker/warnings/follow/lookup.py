@@ -10,7 +10,7 @@ from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 from pickle_magic import _catalog
-from pickle_magic._checker.warnings.follow.frames import Frame
+from pickle_magic._checker.warnings.follow.frames import Frame, spelling
 from pickle_magic._checker.warnings.follow.values import ANY, Bound, Fresh, Home, Live, Place, Value
 from pickle_magic._inspect.ownership import is_user_module, is_users
 from pickle_magic._inspect.patterns import has_type
@@ -183,7 +183,7 @@ class Lookup:
         if isinstance(key, ast.Constant) and issubclass(type(holder.value), (dict, list, tuple)):
             place = Place(holder.value, key.value)
             return Live(MISSING, f"{holder.text}[{key.value!r}]", holder.home, (*holder.path, place))
-        subscript = "" if key is None or isinstance(key, ast.Constant | ast.Slice) else ast.unparse(key)
+        subscript = "" if key is None or isinstance(key, ast.Constant | ast.Slice) else spelling(key)
         return Live(MISSING, holder.text, holder.home, holder.contents, subscript=subscript)
 
     def _found(self, value: Any, text: str, home: Home, path: tuple[Place, ...]) -> Live:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from pickle_magic._checker.warnings.follow.effects import Change, How
 from pickle_magic._checker.warnings.follow.expressions import ExpressionFollower
+from pickle_magic._checker.warnings.follow.frames import spelling
 from pickle_magic._checker.warnings.follow.lookup import is_users_instance, mutable_kind, random_kind
 from pickle_magic._checker.warnings.follow.values import ANY, Constant, Fresh, Inner, Live, Place, Several, Value
 from pickle_magic._inspect.static import ATOMS, MISSING, class_attribute, is_class, is_module
@@ -231,11 +232,11 @@ class StatementFollower(ExpressionFollower):
 
     def _builds_on(self, target: ast.expr, new: ast.expr) -> bool:
         """Whether `target = new` keeps a running total, count or best value."""
-        spelled = ast.unparse(target)
+        spelled = spelling(target)
         olds = [spelled]
         if isinstance(target, ast.Subscript):
-            container = ast.unparse(target.value)
-            olds += [f"{container}.get({ast.unparse(target.slice)}", f"len({container})"]
+            container = spelling(target.value)
+            olds += [f"{container}.get({spelling(target.slice)}", f"len({container})"]
         match new:
             case ast.BinOp(left, _, right) if self._builds_on(target, left) or self._builds_on(target, right):
                 return True
@@ -247,12 +248,12 @@ class StatementFollower(ExpressionFollower):
                 parts = [new]
             case _:
                 parts = []
-        texts = [ast.unparse(part) for part in parts]
+        texts = [spelling(part) for part in parts]
         if any(text in olds or text.startswith(tuple(f"{old}," for old in olds[1:])) for text in texts):
             return True
         match self._test:
             case ast.Compare(left, [operator], [right]) if isinstance(operator, _ORDERINGS):
-                return {ast.unparse(left), ast.unparse(right)} == {spelled, ast.unparse(new)}
+                return {spelling(left), spelling(right)} == {spelled, spelling(new)}
         return False
 
 
