@@ -36,8 +36,8 @@ def read_notebook(path: Path) -> list[CodeCell]:
         raise BadPath(f"it is a notebook for {language}, not for Python")
     cells = []
     for number, cell in enumerate(notebook["cells"], 1):
-        if _field(cell, "cell_type") is None:
-            raise BadPath(f"it is not a notebook, since its cell {number} has no `cell_type`")
+        if _field(cell, "cell_type") not in ("code", "markdown", "raw"):
+            raise BadPath(f"it is not a notebook, since its cell {number} has no `cell_type` that Jupyter knows")
         tags = _field(cell, "metadata", "tags")
         tags = tags if isinstance(tags, list) else []
         if cell["cell_type"] == "code" and "skip-execution" not in tags:

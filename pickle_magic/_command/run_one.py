@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from contextlib import ExitStack
@@ -54,6 +55,8 @@ def run() -> None:
         from pickle_magic._ipython.headless import run_cells
 
         cells = read_notebook(path)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # in a notebook, any text can be printed
         os.chdir(path.resolve().parent)  # as Jupyter does
         run_cells(cells, reporter.begin, reporter.fail)
     else:

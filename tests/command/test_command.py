@@ -87,6 +87,12 @@ def test_a_notebook_that_loads_the_extension_works_and_is_explained_once(python)
     assert (done.stdout + done.stderr).count(CULPRIT) == 1
 
 
+def test_a_notebook_prints_what_the_terminal_cannot_show(python, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    done = python("pickle_magic", "a.ipynb", a_ipynb=notebook("print('é')"))
+    assert (done.returncode, done.stdout) == (0, "\\xe9\n")
+
+
 def test_a_run_that_hangs_on_pickling_is_ended(python):
     cell = "import multiprocessing\ndef work(n): pass\nmultiprocessing.get_context('spawn').Pool(1).map(work, [1])"
     done = python("pickle_magic", "job.ipynb", job_ipynb=notebook(cell))
@@ -104,6 +110,7 @@ def test_a_run_that_hangs_on_pickling_is_ended(python):
         ("a.ipynb", b"\xff\x00\x80", "broken JSON"),
         ("a.ipynb", "[1]", "not a notebook"),
         ("a.ipynb", '{"cells": [1]}', "cell 1 has no `cell_type`"),
+        ("a.ipynb", '{"cells": [{"cell_type": "Code"}]}', "cell 1 has no `cell_type`"),
         ("a.ipynb", notebook([1]), "cell 2 has no text"),
         ("a.ipynb", notebook("x <- 1", kernelspec={"language": "R"}), "for R, not for Python"),
     ],
