@@ -123,3 +123,10 @@ def test_spark_from_a_folder_that_was_put_on_the_path_by_hand(tmp_path):
     )
     shown = subprocess.check_output([tmp_path / "bare/bin/python", "-c", program], cwd=tmp_path, text=True)
     assert shown.startswith("ok: spark can serialize and load"), shown
+
+
+def test_the_magic_says_that_a_forked_loader_would_fail_under_spawn(notebook, capsys):
+    need_modules("torch")
+    options = "collate_fn=lambda rows: rows, num_workers=1, multiprocessing_context='fork'"
+    notebook.run(TORCH, f"x = torch.utils.data.DataLoader([1], {options})", "%load_ext pickle_magic", "%checkpickle x")
+    assert "macOS and Windows, a worker cannot take `x`" in capsys.readouterr().out
