@@ -95,6 +95,9 @@ class Scene:
                 break
         return _evaluate(text, scope)
 
+    def evaluate(self, expression: str) -> Any:
+        return _evaluate(expression, self.namespace)
+
     def spelling(self, problem: Problem, step: Step | None = None) -> str | None:
         """An expression by which a cell can reach the object of a step, and which gives away no secret."""
         step = step or problem.path[-1]

@@ -11,6 +11,7 @@ from pickle_magic._fixes import lasting, repairs
 from pickle_magic._fixes.cell import Cell, compose
 from pickle_magic._fixes.judge import calls, settings
 from pickle_magic._fixes.repair import NoFix, OutOfTime, Repair
+from pickle_magic._fixes.repairs import state
 from pickle_magic._fixes.repairs.code import send_module
 from pickle_magic._fixes.scene import Problem, Scene
 from pickle_magic._fixes.trial import Outcome, Trial
@@ -60,23 +61,24 @@ def find_fix(scene: Scene) -> Fix:
         raise NoFix("the check found no culprit to repair")
     with closing(Trial(scene)) as trial:
         choices: dict[object, _Choice] = {}
-        extras: list[Repair] = []
+        sentinels = list(state.keep_sentinels(scene))
+        modules: list[Repair] = []
         _take_up(_problems(scene.failing), choices, trial)
         for _ in range(_MOST_TRIALS):
             scene.check_time()
-            chosen = [*(choice.repair for choice in choices.values() if choice.repair), *extras]
+            chosen = [*(choice.repair for choice in choices.values() if choice.repair), *sentinels, *modules]
             cell = compose(scene, list({repair.key: repair for repair in chosen}.values()))
             outcome = trial.ship(cell)
             if failing := [(s, r) for s, r in outcome.reports if r.status in (Status.DUMP, Status.LOAD)]:
-                if extras:
-                    raise NoFix(f"{extras[0].effects[0]}, and that module cannot be sent ({failing[0][1].error})")
+                if modules:
+                    raise NoFix(f"{modules[0].effects[0]}, and that module cannot be sent ({failing[0][1].error})")
                 if not all(report.culprits for _, report in failing):
                     raise NoFix(f"after the repair it still failed: {failing[0][1].error}")
                 _take_up(_problems(failing), choices, trial)
             elif outcome.error:
                 _give_up_last(choices, outcome.error)
-            elif not extras and (modules := settings.changed_modules(trial)):
-                extras = [send_module(scene, module, setting) for module, setting in modules]
+            elif not modules and (changed := settings.changed_modules(trial)):
+                modules = [send_module(scene, module, setting) for module, setting in changed]
             else:
                 return _graded(scene, cell, outcome, calls.compare(trial, cell))
     raise NoFix("each repair brought out further culprits")
@@ -170,6 +172,7 @@ def _graded(scene: Scene, cell: Cell, outcome: Outcome, called: calls.Called) ->
         for warning in report.warnings
         if warning.id != WarningId.LARGE_PAYLOAD
     ]
+    assumptions += settings.library_settings(scene)
     assumptions += ["what could not be tried here works on a worker"] * bool(untried)
     names = ", ".join(code(subject.name) for subject in scene.subjects)
     verified = []

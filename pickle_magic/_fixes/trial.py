@@ -43,6 +43,8 @@ from pickle_magic._request import Subject
 from pickle_magic._sending import live
 from pickle_magic._targets.base import Worker
 
+STOPS_CONNECTIONS = 4  # from this version on, Landlock stops those of compiled code too
+
 
 @dataclass
 class Outcome:

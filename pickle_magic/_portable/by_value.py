@@ -8,6 +8,7 @@ import functools
 import importlib
 import io
 import marshal
+import pkgutil
 import re
 import sys
 import weakref
@@ -55,6 +56,8 @@ def with_all_it_needs(value: Any, reduction: Any, picklers: list[str], pickler: 
     """cloudpickle's reduction of a function or class, made to behave as the definition does in the notebook."""
     if reduction is NotImplemented or len(reduction) != 6:
         return reduction
+    if alias := _name_in_its_module(value):
+        return pkgutil.resolve_name, (alias,)
     make, arguments, state, _, _, fill = reduction
     if type(value) is not FunctionType:
         if value not in _arrived_classes:
@@ -78,12 +81,22 @@ def with_all_it_needs(value: Any, reduction: Any, picklers: list[str], pickler: 
     return make, arguments, (fill, state, picklers, shares_globals), None, None, Portable(_fill_function)
 
 
+def _name_in_its_module(definition: Any) -> str:
+    """A factory's product is often a variable of its module, under another name than its own."""
+    home = str(definition.__module__)
+    names = (name for name, known in _importable_variables(home).items() if known is definition)
+    return next((f"{home}:{name}" for name in names if name.isidentifier()), "")
+
+
 def _has_importable_globals(function: FunctionType) -> bool:
-    name = str(function.__globals__.get("__name__"))
+    return _importable_variables(str(function.__globals__.get("__name__"))) is function.__globals__
+
+
+def _importable_variables(name: str) -> dict[str, Any]:
     module = sys.modules.get(name)
     by_value = importlib.import_module("cloudpickle").list_registry_pickle_by_value()
-    is_importable = type(module) is ModuleType and module.__spec__ is not None and name != "__mp_main__"
-    return is_importable and vars(module) is function.__globals__ and name.partition(".")[0] not in by_value
+    is_importable = type(module) is ModuleType and module.__spec__ is not None and not name.endswith("main__")
+    return vars(module) if is_importable and name.partition(".")[0] not in by_value else {}
 
 
 class _ModuleGlobals:

@@ -15,7 +15,17 @@ from pickle_magic import _catalog
 from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.peek import own_attributes
-from pickle_magic._inspect.static import class_module, class_name, instance_dict, is_class, lineage, mro, package_of
+from pickle_magic._inspect.static import (
+    ATOMS,
+    class_attribute,
+    class_module,
+    class_name,
+    instance_dict,
+    is_class,
+    lineage,
+    mro,
+    package_of,
+)
 from pickle_magic._libraries.base import PlainHolder
 from pickle_magic._libraries.live_state import Emptied, LiveState, StaysHere
 from pickle_magic._portable import chosen
@@ -143,7 +153,7 @@ def _with_changes(value: object, changes: Mapping[str, object]) -> Any:
 
 def _reduce_emptied(entry: Emptied, autocommit: bool, value: object) -> Any:
     reduction = _with_changes(value, entry.empty(value))
-    _mark_inside([reduction[2]], autocommit, package_of(value))
+    _mark_inside([reduction[2]], autocommit)
     return reduction
 
 
@@ -155,7 +165,7 @@ def _mark_named(values: Iterable[object], autocommit: bool) -> None:
             _mark_inside([value], autocommit)
 
 
-def _mark_inside(roots: Collection[object], autocommit: bool, package: str = "") -> None:
+def _mark_inside(roots: Collection[object], autocommit: bool) -> None:
     """Choose a reducer for each part that has an entry. Whatever else cannot be sent still fails."""
     kinds: dict[int, bool] = {}
 
@@ -166,18 +176,20 @@ def _mark_inside(roots: Collection[object], autocommit: bool, package: str = "")
             )
         return kinds[id(type(value))]
 
-    packages = {package}
     for value in within(roots, is_ordinary):
         if is_ordinary(value):
-            if takes_a_reducer(value):
-                packages.add(package_of(value))
-                _keep_sentinel(value, packages)
+            if takes_a_reducer(value) and (name := sentinel_name(value)):
+                chosen.choose(value, partial(_reduce_to_name, name))
         elif chosen.choice_of(value) is not None:
             continue
         elif (entry := state_entry(value)) and (entry.fits_inside(value) or _is_held_by_user(value, roots)):
             _choose_state(value, entry, autocommit)
         elif emptied := entry_for(Emptied, value):
             chosen.choose(value, partial(_reduce_emptied, emptied, autocommit))
+
+
+def _reduce_to_name(name: str, value: object) -> Any:
+    return pkgutil.resolve_name, (name,)
 
 
 def _is_held_by_user(value: object, roots: Iterable[object]) -> bool:
@@ -194,20 +206,22 @@ def has_holder_type(value: object) -> bool:
     return any(matches(entry.types, lineage(type(value))[0]) for entry in _catalog.entries(PlainHolder))
 
 
-def _keep_sentinel(value: object, packages: set[str]) -> None:
-    """A library tells `NOT_GIVEN` and its like by identity, so the copy must get the one that is on the worker."""
+def sentinel_name(value: object) -> str | None:
+    """Where a module keeps this object, if it has no state, like `NOT_GIVEN`. Such a one is told by its identity."""
     kind = type(value)
-    is_bare = kind.__basicsize__ == object.__basicsize__ or kind.__basicsize__ == LeftOut.__basicsize__
-    if not is_bare or kind.__reduce_ex__ is not object.__reduce_ex__ or own_attributes(value):
-        return
+    is_bare = kind.__basicsize__ in (object.__basicsize__, LeftOut.__basicsize__) and not kind.__itemsize__
+    has_hook = any(class_attribute(kind, name) is not vars(object)[name] for name in ("__reduce_ex__", "__reduce__"))
+    if type(value) in ATOMS or not is_bare or has_hook or own_attributes(value) or package_of(value) == "__main__":
+        return None
     if id(value) not in _sentinels:
-        homes = packages - {"__main__", "builtins"} if kind is object else {package_of(value)} - {"__main__"}
-        modules = [(name, module) for name, module in list(sys.modules.items()) if name.partition(".")[0] in homes]
+        package = "" if kind is object else package_of(value)
+        modules = [(name, module) for name, module in list(sys.modules.items()) if name.startswith(package)]
         found = (f"{name}:{key}" for name, module in modules for key, v in instance_dict(module).items() if v is value)
-        if (name := next(found, None)) is None:
-            return
+        name = next((name for name in found if not name.startswith(("__main__", "__mp_main__"))), None)
+        if name is None:
+            return None
         _sentinels[id(value)] = (value, name)
-    chosen.choose(value, lambda sentinel: (pkgutil.resolve_name, (_sentinels[id(sentinel)][1],)))
+    return _sentinels[id(value)][1]
 
 
 def _choose_state(value: object, entry: LiveState, autocommit: bool) -> None:

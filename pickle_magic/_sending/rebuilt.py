@@ -11,9 +11,20 @@ from types import FunctionType, GetSetDescriptorType
 from typing import Any, TypeVar
 
 from pickle_magic._inspect.peek import own_attributes
-from pickle_magic._inspect.static import ATOMS, class_dict, class_name, is_class, is_module, mro, nested_code
+from pickle_magic._inspect.static import (
+    ATOMS,
+    MISSING,
+    class_attribute,
+    class_dict,
+    class_name,
+    is_class,
+    is_module,
+    mro,
+    nested_code,
+)
 from pickle_magic._portable import chosen
 from pickle_magic._portable.copies import Recipe
+from pickle_magic._request import main_namespace
 from pickle_magic._sending.definitions import dump_code
 from pickle_magic._sending.live import takes_a_reducer
 from pickle_magic._source import creation
@@ -36,7 +47,7 @@ def adopt(value: object, build: Callable[[], object], parts: Parts | None) -> No
     """For an object that was made by statements which `build` repeats."""
     if all(chosen.notes_on(part).get("is own source") for part in (parts(value) if parts else [value])):
         return  # the creating cell has been given the lasting edit
-    if not chosen.is_on_trial() and type(build) is FunctionType and (why := creation.outdated(build, value)):
+    if type(build) is FunctionType and (why := creation.outdated(build, value, is_whole=parts is None)):
         raise ValueError(f"workers would build something else, since {why}; remove this call and ask for a new fix")
     _register(value, Recipe(dump_code((build, parts))), build, parts, is_own_source=False)
 
@@ -69,6 +80,9 @@ def _settings(value: object, texts: list[str]) -> dict[str, object]:
         f"the environment variable {text}": os.environ[text] for text in texts if text in os.environ
     }
     found["the working folder"] = os.getcwd()
+    # What can be closed keeps its data elsewhere, in a file or on a server, where a worker sees it too.
+    if all(class_attribute(type(value), name) is MISSING for name in ("close", "commit")):
+        found["what cells have called on it"] = len(creation.calls_on(value, main_namespace()))
     found.update((f"`{path}`", setting) for path, setting in _public_values(value, "", _DEPTH))
     return found
 

@@ -7,7 +7,7 @@ import builtins
 import re
 import symtable
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import FunctionType
 from typing import Literal
@@ -31,7 +31,7 @@ class Change:
     """A statement that may have changed an object: it assigns into it, or calls something only for the effect."""
 
     statement: Statement
-    kind: Literal["assigns", "sets up", "calls"]
+    kind: Literal["assigns", "sets up", "calls", "shows"]  # the last ends a cell, and may be only a look
     method: str = ""
 
 
@@ -96,7 +96,9 @@ def _changes_in(statement: Statement, place: str, history: History) -> Iterator[
                 if leads_through(base):
                     yield Change(statement, "assigns")
             case ast.Expr(ast.Call(ast.Attribute(base, method))) if leads_through(base):
-                if not _was_shown(statement, node, history):
+                if _was_shown(statement, node, history):
+                    yield Change(statement, "shows", method)
+                else:
                     yield Change(statement, "sets up" if _SETS_UP.fullmatch(method) else "calls", method)
             case ast.Expr(ast.Call(function, arguments, keywords)):
                 is_given = place in map(ast.unparse, (*arguments, *(keyword.value for keyword in keywords)))
@@ -118,15 +120,15 @@ def _was_shown(statement: Statement, node: ast.Expr, history: History) -> bool:
     return node is statement.source.syntax.tree.body[-1] and shown is not MISSING and not (is_itself or is_status)
 
 
-def outdated(build: FunctionType, value: object) -> str:
+def outdated(build: FunctionType, value: object, is_whole: bool) -> str:
     """Why a function that repeats the creation of `value` no longer says what the cells say; empty if it does."""
     definitions = Definitions(build.__globals__)
     written, history = definitions.of_function(build), definitions.main
-    if written is None:
+    if written is None or not history.sources:
         return ""
     body = [ast.Return(written.node.body)] if isinstance(written.node, ast.Lambda) else written.node.body
     repeated = {ast.dump(node) for node in body}
-    name = Names(history.namespace).of(value)
+    name = Names(history.namespace).of(value) if is_whole else None
     before = None
     for node in reversed(body):
         piece = node.value if isinstance(node, ast.Return | ast.Assign) and node.value else node
@@ -144,9 +146,17 @@ def outdated(build: FunctionType, value: object) -> str:
         before = origin.order
     binding = current_binding(history, name) if name else None
     for change in changes(history, ast.Name(name), binding.statement.order) if name and binding else ():
-        if change.kind != "calls" and ast.dump(change.statement.node) not in repeated:
+        if change.kind in ("assigns", "sets up") and ast.dump(change.statement.node) not in repeated:
             return f"`{name}` has since been changed in {change.statement.source.origin}"
     return ""
+
+
+def calls_on(value: object, namespace: Mapping[str, object]) -> list[Change]:
+    """The calls that cells have made on an object for their effect, since its variable was bound."""
+    history, name = History(namespace), Names(namespace).of(value)
+    binding = current_binding(history, name) if name else None
+    found = changes(history, ast.Name(name), binding.statement.order) if name and binding else []
+    return [change for change in found if change.method and change.kind != "shows"]
 
 
 def _is_stored(name: ast.Name) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from pickle_magic._fixes import cell as cells
 from pickle_magic._fixes.judge import differences, facts, in_worker
 from pickle_magic._fixes.judge.facts import Facts
-from pickle_magic._fixes.judge.in_worker import Built
+from pickle_magic._fixes.judge.in_worker import MOST_PARTS, Built
 from pickle_magic._fixes.repair import NoFix
 from pickle_magic._fixes.trial import Trial
 from pickle_magic._inspect.signal_errors import let_through
@@ -17,7 +17,7 @@ from pickle_magic._inspect.static import describe_error
 from pickle_magic._isolation.snapshot import process as snapshot
 from pickle_magic._portable import chosen
 from pickle_magic._sending.definitions import dump_code
-from pickle_magic._wording import series
+from pickle_magic._wording import listing
 
 _SECONDS_TO_PROBE = 8
 
@@ -38,7 +38,7 @@ class Judgement:
 
 def judge(trial: Trial, source: str, live: Sequence[tuple[str, object]]) -> Judgement:
     """`source` sets `build` and `parts`, which should give objects like the `live` ones. Raises NoFix if not."""
-    names = series([f"`{name}`" for name, _ in live])
+    names = listing([name for name, _ in live], 3)
     is_active = snapshot.available()
     answers = trial.ask_worker(
         in_worker.build_twice, _payload(trial, source, names), is_active, seconds=trial.scene.seconds_left * 0.7
@@ -53,7 +53,7 @@ def judge(trial: Trial, source: str, live: Sequence[tuple[str, object]]) -> Judg
     builds = [built for built in builds if built.parts]
     for number, index, found in (answer for answer in answers if not isinstance(answer, Built)):
         builds[number].parts[index].update(found)
-    for index, (name, value) in enumerate(live if builds else ()):
+    for index, (name, value) in enumerate(live[:MOST_PARTS] if builds else ()):
         first, second = builds[0].parts[index], builds[-1].parts[index]
         if (path := differences.by_chance(first, second)) is not None:
             raise NoFix(f"two builds differ in {differences.spelled(name, path)}, so each worker would get another")

@@ -16,7 +16,7 @@ from pickle_magic._fixes.cell import Cell
 from pickle_magic._fixes.judge import differences, in_worker
 from pickle_magic._fixes.judge.in_worker import Result
 from pickle_magic._fixes.repair import NoFix
-from pickle_magic._fixes.trial import Trial
+from pickle_magic._fixes.trial import STOPS_CONNECTIONS, Trial
 from pickle_magic._isolation.guard import linux
 from pickle_magic._isolation.snapshot import process as snapshot
 from pickle_magic._request import Subject
@@ -25,7 +25,6 @@ from pickle_magic._wording import code
 
 _SECONDS = 5
 _SECONDS_UNASKED = 1
-_STOPS_CONNECTIONS = 4  # from this version of Landlock on
 
 
 @dataclass
@@ -39,7 +38,7 @@ def compare(trial: Trial, cell: Cell) -> Called:
     called = Called()
     if any(repair.changes_results for repair in cell.repairs):
         return called
-    can_run = snapshot.available() and linux.landlock_version() >= _STOPS_CONNECTIONS
+    can_run = snapshot.available() and linux.landlock_version() >= STOPS_CONNECTIONS
     for subject in trial.scene.subjects:
         is_given = type(subject.value) is Call
         what = code(subject.name if is_given else f"{subject.name}()")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import hashlib
 import itertools
 import math
@@ -16,7 +17,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import BuiltinFunctionType, CodeType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    GetSetDescriptorType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+)
 from typing import Any
 
 from pickle_magic._inspect.patterns import has_type
@@ -68,13 +77,19 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def plain_settings(module: object) -> dict[str, str]:
-    """Those of a module's public variables that hold a little plain data. It runs no code."""
-    settings = {}
-    for name, value in instance_dict(module).items():
-        if not name.startswith("_") and (type(value) in ATOMS or type(value) in (dict, list, tuple, set, frozenset)):
-            settings[name] = digest(repr(sorted(describe(value, False, None).found.items())).encode())
-    return settings
+def of_module(module: object) -> dict[str, Facts]:
+    """A module's variables, with what has been set on its own functions and classes. It runs no code."""
+    name = instance_dict(module).get("__name__")
+    found = {}
+    for key, value in instance_dict(module).items():
+        if not key.startswith("__") and not is_module(value):
+            is_own = (is_class(value) or type(value) is FunctionType) and value.__module__ == name
+            members = (
+                {k: part for k, part in own_attributes(value).items() if not k.startswith("_")} if is_own else None
+            )
+            home = value.__code__.co_filename if type(value) is FunctionType else None  # another, if it was replaced
+            found[key] = describe((value, members, home and os.path.basename(home)), False, None)
+    return found
 
 
 def describe(root: object, is_active: bool, guard: Guard | None, at: Path = ROOT, depth: int = _DEEPEST) -> Facts:
@@ -155,6 +170,8 @@ def _parts(value: Any, is_active: bool) -> list[tuple[str, object]] | None:
         return None
     if has_type(value, _NOT_ENTERED):
         return None
+    if kind is MappingProxyType:
+        return [(".<state>", gc.get_referents(value)[0])]
     if entry := state_entry(value):
         try:
             return [(".<state>", entry.read(value))]

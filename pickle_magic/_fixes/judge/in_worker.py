@@ -21,6 +21,7 @@ from pickle_magic._portable.copies import Recipe, load_code
 
 # Native code is stopped without a word to the guard, so only its own error tells what it was after.
 _OF_THE_NETWORK = re.compile(r"connect|socket|host|server|network|unavailable|resol[vu]", re.IGNORECASE)
+MOST_PARTS = 20  # of one build, so many are compared
 _kept: list[object] = []  # so that no finalizer runs
 
 
@@ -56,10 +57,10 @@ def run_source(guard: Guard, source: str) -> Iterator[str]:
         yield ""
 
 
-def module_settings(guard: Guard, names: list[str]) -> Iterator[tuple[str, dict[str, str]]]:
+def module_settings(guard: Guard, names: list[str]) -> Iterator[tuple[str, dict[str, facts.Facts]]]:
     for name in names:
         with contextlib.suppress(Exception):
-            yield name, facts.plain_settings(importlib.import_module(name))
+            yield name, facts.of_module(importlib.import_module(name))
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def build_twice(guard: Guard, payload: bytes, is_active: bool) -> Iterator[Built
         _kept.append(recipe)
         guard.take_refused()
         try:
-            parts = recipe.parts()
+            parts = recipe.parts()[:MOST_PARTS]
         except (Exception, SystemExit) as error:
             _kept.append(error)
             yield _judged(guard, written, error)

@@ -1,28 +1,118 @@
-"""What a cell has set in one of the user's modules. A worker imports the module anew, and would not have that."""
+"""What cells have set in modules. A worker imports each module anew, and would not have that."""
 
 from __future__ import annotations
 
+import ast
 import sys
+from collections.abc import Iterator
+from types import BuiltinFunctionType, FunctionType
 
-from pickle_magic._fixes.judge import facts, in_worker
+from pickle_magic._fixes.judge import differences, facts, in_worker
+from pickle_magic._fixes.scene import Scene
 from pickle_magic._fixes.trial import Trial
 from pickle_magic._inspect.ownership import is_user_module
-from pickle_magic._inspect.peek import module_name
-from pickle_magic._inspect.static import home_module, is_module, nested_code
+from pickle_magic._inspect.peek import functions_in, module_name, own_attributes
+from pickle_magic._inspect.static import ATOMS, global_names, home_module, instance_dict, is_class, is_module
+from pickle_magic._sending.reach import is_notebooks
+from pickle_magic._source.bindings import in_scope, statements
+from pickle_magic._source.creation import chain
+from pickle_magic._wording import shorten
+
+# A call on a library counts as a setting if its name starts so. A store or a registering decorator always does.
+_SETTERS = ("set", "register", "use", "config", "basicconfig", "enable", "disable", "install", "add", "patch", "update")
+_INHERITED = ("os.environ", "sys.path")  # a check has warnings and verdicts of its own for these
+
+
+def _modules_used(scene: Scene) -> set[str]:
+    definitions = (value for value in scene.shipped if type(value) is FunctionType or is_class(value))
+    names = {module_name(value) for value in scene.shipped if is_module(value)}
+    return (names | set(map(home_module, definitions))) - {"__main__", "builtins"}
 
 
 def changed_modules(trial: Trial) -> list[tuple[str, str]]:
-    """The modules that the shipped code uses, each with a variable that it reads and that a new import would lack."""
+    """The user's modules that shipped code uses, each with a variable that a worker's own import would get wrong."""
     scene = trial.scene
-    names = {module_name(value) for value in scene.shipped if is_module(value)} | set(map(home_module, scene.functions))
-    own = sorted(name for name in names if name in sys.modules and name != "__main__" and is_user_module(name))
+    own = sorted(name for name in _modules_used(scene) if name in sys.modules and is_user_module(name))
     if not own or scene.spec.only_copies or scene.spec.role == "fork":
         return []
-    used = {name for function in scene.functions for code in nested_code(function.__code__) for name in code.co_names}
     changed = []
     for module, fresh in trial.ask_worker(in_worker.module_settings, own):
-        here = facts.plain_settings(sys.modules[module])
-        is_called = any(callable(vars(sys.modules[module]).get(name)) for name in used)
-        differing = [name for name in here if here[name] != fresh.get(name) and (name in used or is_called)]
+        read = _variables_read(sys.modules[module])
+        here = facts.of_module(sys.modules[module])
+        names = [name for name in here if name in read | scene.attributes_used | _imported(scene, module)]
+        differing = [name for name in names if _differs(here[name], fresh.get(name))]
+        differing += [name for name in read & _imported(scene, module) if _is_copied(vars(sys.modules[module])[name])]
         changed += [(module, name) for name in differing[:1]]
     return changed
+
+
+def _variables_read(module: object) -> set[str]:
+    """Those that the module's own functions and methods name."""
+    values = list(instance_dict(module).values())
+    members = [member for value in values if is_class(value) for member in own_attributes(value).values()]
+    functions = (function for value in (*values, *members) for function in functions_in(value))
+    return {name for f in functions if f.__globals__ is instance_dict(module) for name in global_names(f)}
+
+
+def _imported(scene: Scene, module: str) -> set[str]:
+    """The module's variables that the notebook's code holds directly, as after `from module import name`."""
+    held = {id(f.__globals__[name]) for f in scene.functions if is_notebooks(f) for name in global_names(f)}
+    held |= {id(value) for value in scene.shipped if is_class(value)}
+    return {name for name, value in vars(sys.modules[module]).items() if id(value) in held and type(value) not in ATOMS}
+
+
+def _is_copied(value: object) -> bool:
+    """Whether the notebook's code would get a copy that is cut off from the one which the module uses."""
+    is_plain = type(value) in (dict, list, set, object)
+    return is_plain or (not callable(value) and not is_module(value) and is_user_module(home_module(value)))
+
+
+def _differs(here: facts.Facts, fresh: facts.Facts | None) -> bool:
+    if fresh is None:
+        return True
+    is_unset = fresh.found.get(("[0]",)) == ("flag", None) and here.found["[0]",][0] == "object"
+    if is_unset and here.found["[0]",][1] not in ("dict", "list", "tuple", "set", "function"):
+        return False  # made on first use, such as a client
+    paths = differences.differing(here, fresh, fresh)
+    return any(not differences.is_trace_of_use(path, here, fresh) for path in paths)
+
+
+def library_settings(scene: Scene) -> Iterator[str]:
+    """An assumption for each statement that has set something in a library which the shipped code uses."""
+    packages = {name.partition(".")[0] for name in _modules_used(scene) if not is_user_module(name)}
+    if scene.spec.only_copies or not scene.spec.has_workers or scene.spec.role == "fork":
+        return
+    roots = {
+        name
+        for name, value in scene.namespace.items()
+        if is_module(value) or is_class(value) or type(value) in (FunctionType, BuiltinFunctionType)
+        if (module_name(value) if is_module(value) else _home(value)).partition(".")[0] in packages
+    }
+    found = {}
+    for root in sorted(roots):
+        for statement in statements(scene.history, root):
+            for node in filter(None, map(_setting, in_scope(statement.node))):
+                text = ast.unparse(node)
+                if ast.unparse(chain(node)[0]) == root and not text.startswith(_INHERITED):
+                    found[statement.order] = (shorten(text, 60), statement.source.origin)
+    for text, origin in [found[order] for order in sorted(found)][:3]:
+        yield f"tasks do not depend on `{text}` from {origin}, which workers lack"
+
+
+def _home(value: object) -> str:
+    return str(value.__module__) if type(value) is BuiltinFunctionType else home_module(value)
+
+
+def _setting(node: ast.AST) -> ast.expr | None:
+    match node:
+        case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+            return node
+        case ast.Expr(ast.Call(function) as call) if _sets(function):
+            return call
+        case ast.FunctionDef(decorator_list=decorators) | ast.ClassDef(decorator_list=decorators):
+            return next((part for part in decorators if "register" in ast.unparse(part)), None)
+    return None
+
+
+def _sets(function: ast.expr) -> bool:
+    return ast.unparse(function).rpartition(".")[2].lower().startswith(_SETTERS)

@@ -116,7 +116,8 @@ def send_module(scene: Scene, name: str, changed: str = "") -> Repair:
     )
     if changed:
         repair = replace(
-            repair, effects=(f"a worker's own import would lack what `{name}.{changed}` is here", *repair.effects)
+            repair,
+            effects=(f"a worker's own import would have another `{name}.{changed}` than the notebook", *repair.effects),
         )
         if scene.spec.sends_code_by_name and not scene.spec.has_workers:
             raise NoFix(repair.effects[0])

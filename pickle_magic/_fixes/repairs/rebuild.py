@@ -13,7 +13,7 @@ from pickle_magic._fixes.repairs.imports import is_lazy_import
 from pickle_magic._fixes.repairs.recipe import Origin, Recipe, origin_of
 from pickle_magic._fixes.repairs.state import require_may_leave
 from pickle_magic._fixes.scene import Problem, Scene
-from pickle_magic._fixes.trial import Trial
+from pickle_magic._fixes.trial import STOPS_CONNECTIONS, Trial
 from pickle_magic._inspect.static import MISSING, class_dict, class_name, is_module, mro
 from pickle_magic._isolation.guard import linux
 from pickle_magic._libraries.live_state import StaysHere
@@ -23,11 +23,10 @@ from pickle_magic._source import creation, rewrite
 from pickle_magic._source.creation import Change
 from pickle_magic._source.parsed import Source
 from pickle_magic._source.rewrite import Splice
-from pickle_magic._wording import code, series, shorten
+from pickle_magic._wording import code, listing, series, shorten
 
 _WRITING_MODE = re.compile(r"[wxa][bt+]{0,2}|r[bt]?\+[bt]?|[wxa][:|]\w*")
 _SAVES_LATER = ("commit", "flush")
-_STOPS_CONNECTIONS = 4  # from this version of Landlock on
 
 
 def build_again(problem: Problem, trial: Trial) -> Iterator[Repair]:
@@ -43,42 +42,47 @@ def build_again(problem: Problem, trial: Trial) -> Iterator[Repair]:
     _require_nothing_tied(spelling, value)
     origin = origin_of(scene, spelling)
     parts = _parts_of(scene, origin, spelling, value)
-    changes = [c for name, _ in parts for c in creation.changes(scene.history, _parse(name), origin.statement.order)]
-    changes = sorted({change.statement.order: change for change in changes}.values(), key=lambda c: c.statement.order)
-    settings = [change for change in changes if change.kind != "calls"]
-    key = (origin.statement.order, ast.unparse(origin.place), spelling if len(parts) == 1 else "")
+    holder = scene.evaluate(ast.unparse(origin.place))
+    if origin.rest and any(part is holder for part in within([value])):
+        raise NoFix(f"`{spelling}` refers back to `{ast.unparse(origin.place)}`, and a new one would refer to another")
+    # A list or dict that started empty has got its parts from the statements since.
+    is_filled_later = origin.rest and origin.value is not None and ast.unparse(origin.value) in ("[]", "{}")
+    places = [origin.place] if is_filled_later else [_parse(name) for name, _ in parts]
+    found = [change for place in places for change in creation.changes(scene.history, place, origin.statement.order)]
+    changes = sorted({change.statement.order: change for change in found}.values(), key=lambda c: c.statement.order)
+    key = (origin.statement.order, parts[0][0])
     if key not in trial.rebuilt:
-        trial.rebuilt[key] = _best_repair(trial, origin, parts, settings, changes)
+        trial.rebuilt[key] = _best_repair(trial, origin, parts, changes)
     yield trial.rebuilt[key]
 
 
-def _best_repair(
-    trial: Trial, origin: Origin, parts: Sequence[tuple[str, object]], settings: list[Change], changes: list[Change]
-) -> Repair:
+def _best_repair(trial: Trial, origin: Origin, parts: Sequence[tuple[str, object]], changes: list[Change]) -> Repair:
     """Calls on the object are repeated only if they stay within the process: others may have added data somewhere."""
-    others = [change for change in changes if change not in settings]
-    refusal = None
+    settings = [change for change in changes if change.kind in ("assigns", "sets up")]
+    calls = [change for change in changes if change.kind != "shows"]
+    left = [change for change in calls if change not in settings]
+    repair, refusals = None, []
     try:
-        repair, judgement = _judged(trial, origin, parts, settings, others)
-        if not others or judgement.is_remote or judgement.needs:
+        repair, judgement = _judged(trial, origin, parts, settings, left)
+        if not left or judgement.is_remote or judgement.needs:
             return repair
     except (OutOfTime, builds.DoesHarm):
         raise
-    except NoFix as error:
-        if not others:
-            raise
-        refusal = error
-    if linux.landlock_version() >= _STOPS_CONNECTIONS:  # or trying them could reach a server
+    except NoFix as refusal:
+        refusals.append(refusal)
+    more = [calls] * bool(left) + [changes] * (changes != calls)
+    for repeated in more if linux.landlock_version() >= STOPS_CONNECTIONS else ():
         try:
-            whole, judgement = _judged(trial, origin, parts, changes, [])
-            if not judgement.needs:
-                return whole
+            whole, judgement = _judged(trial, origin, parts, repeated, [])
         except OutOfTime:
             raise
-        except NoFix as error:
-            refusal = refusal or (error if isinstance(error, builds.DoesHarm) else None)
-    if refusal:
-        raise refusal
+        except NoFix as refusal:
+            refusals.append(refusal)
+        else:
+            if not judgement.needs:
+                return whole
+    if repair is None or any(isinstance(refusal, builds.DoesHarm) for refusal in refusals):
+        raise refusals[-1]
     return repair
 
 
@@ -102,6 +106,9 @@ def _parts_of(scene: Scene, origin: Origin, spelling: str, value: object) -> lis
             is_alike = text and text.startswith(ast.unparse(origin.place)) and type(part) is type(value)
             if text and is_alike and origin_of(scene, text).node is origin.node:
                 parts[text] = part
+    holder, place = scene.evaluate(ast.unparse(origin.place)), ast.unparse(origin.place)
+    if type(holder) is list and len(parts) > 3 and all(type(item) is type(value) for item in holder):
+        return [(f"{place}[{index}]", item) for index, item in enumerate(holder)]  # a report may not list them all
     return sorted(parts.items(), key=lambda part: part[0])
 
 
@@ -113,7 +120,9 @@ def _judged(
     _require_no_writer(recipe, parts, scene)
     word = re.findall(r"[^\W\d]\w*", place)[-1].strip("_").lower() if "__" not in place else "default"
     definition, build = recipe.written(scene.new_name(f"make_{word}", place))
-    pick = f"lambda {word}: [{', '.join(word + name.removeprefix(place) for name, _ in parts)}]" if origin.rest else ""
+    picked = f"[{', '.join(word + name.removeprefix(place) for name, _ in parts)}]"
+    is_every_item = len(parts) > 3 and [name for name, _ in parts] == [f"{place}[{n}]" for n in range(len(parts))]
+    pick = f"lambda {word}: {word if is_every_item else picked}" if origin.rest else ""
     try:
         compile(source := f"{definition}\n_pickle_magic_recipe = ({build}, {pick or None})", "<fix>", "exec")
     except SyntaxError:
@@ -121,13 +130,13 @@ def _judged(
     judgement = builds.judge(trial, source, parts)
     options = f", parts={pick}" * bool(pick)
     line = _wrapped(f"pickle_magic.make_picklable({place}, build={build}{options})", place, f"build={build}", options)
-    names = series([f"`{name}`" for name, _ in parts])
+    names = listing([name for name, _ in parts], 3)
     cell = f"{definition}\n\n{line}" if definition else line
     compared = f"{names} came out the same, as far as can be seen, when built there"
     repair = Repair(
         f"build {names} again in each process",
         cell,
-        lasting=_lasting(recipe, cell, options),
+        lasting=_lasting(recipe, cell, options, left),
         assumptions=tuple(_assumptions(recipe, parts, judgement, left)),
         effects=(f"each process builds {names} once, and what tasks change in it stays there",),
         verified=(compared,) * (judgement.is_compared and not judgement.needs),
@@ -165,9 +174,9 @@ def _require_no_writer(recipe: Recipe, parts: Sequence[tuple[str, object]], scen
 def _assumptions(
     recipe: Recipe, parts: Sequence[tuple[str, object]], judgement: builds.Judgement, left: list[Change]
 ) -> Iterator[str]:
-    names = series([f"`{name}`" for name, _ in parts])
+    names = listing([name for name, _ in parts], 3)
     last = recipe.changes[-1].statement if recipe.changes else recipe.origin.statement
-    yield f"{names} has not been changed since {last.source.origin}, and will not be, in a way that tasks rely on"
+    yield f"nothing has changed {names} since {last.source.origin}, or will, in a way that tasks rely on"
     for change in left[:3]:
         text = shorten(ast.unparse(change.statement.node).splitlines()[0], 60)
         yield f"workers need not repeat `{text}` from {change.statement.source.origin}"
@@ -182,12 +191,14 @@ def _assumptions(
     yield "workers have the files and environment variables that these statements read"
 
 
-def _lasting(recipe: Recipe, cell: str, options: str) -> tuple[Insertion | tuple[Source, Splice], ...]:
+def _lasting(
+    recipe: Recipe, cell: str, options: str, left: list[Change]
+) -> tuple[Insertion | tuple[Source, Splice], ...]:
     """Each creating expression is wrapped where it stands, so that it is written only once."""
     origin = recipe.origin
     made = [*recipe.unsendable, (origin.source, origin.value)]
-    if not recipe.is_plain or origin.value is None:
-        last = recipe.changes[-1].statement if recipe.changes else origin.statement
+    if not recipe.is_plain or origin.value is None or left:
+        last = max([origin.statement, *(c.statement for c in (*recipe.changes, *left))], key=lambda made: made.order)
         return (Insertion(last.source, last.node, cell),)
     return tuple(
         (

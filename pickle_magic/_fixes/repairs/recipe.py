@@ -46,7 +46,7 @@ def origin_of(scene: Scene, expression: str) -> Origin:
         raise NoFix(f"it is not certain which statement created `{ast.unparse(root)}`")
     statement = binding.statement
     node = _simple_statement(statement.source, binding.node, root.id)
-    value, depth = assigned_value(statement.source, binding.node), 0
+    value, depth = None if isinstance(node, ast.With) else assigned_value(statement.source, binding.node), 0
     if isinstance(value, ast.Name) and not creation.is_rebound(scene.history, value.id, statement.order):
         return origin_of(scene, value.id + ast.unparse(links[-1]).removeprefix(root.id))
     texts = [ast.unparse(link) for link in links]
@@ -66,6 +66,10 @@ def _simple_statement(source: Source, target: ast.AST, name: str) -> ast.stmt:
     is_repeated = any(isinstance(part, Function | ast.For | ast.While) for part in around[around.index(node) + 1 :])
     if is_repeated or isinstance(node, ast.For | ast.With | ast.While | ast.If | ast.AugAssign):
         raise NoFix(f"`{name}` was made in a loop, a function or a `with`, so its statement cannot be repeated alone")
+    # What is read from a file in a `with` block needs the whole block.
+    for block in (part for part in reversed(around) if isinstance(part, ast.With)):
+        if any(any(binders(block, used)) for used in creation.free_names(node) if used != name):
+            return block
     return node
 
 
@@ -105,7 +109,6 @@ class Recipe:
         self.earlier: dict[Order, tuple[Source, ast.stmt]] = {}
         self.unsendable: list[tuple[Source, ast.expr | None]] = []  # the values of the inputs that are built too
         self.is_plain = not changes  # only assignments are repeated
-        self._own = creation.chain(origin.place)[0] if origin.value is None or changes else None
         self._need(origin.value or origin.node, origin.statement.order)
         for change in changes:
             self._need(change.statement.node, change.statement.order, but=ast.unparse(creation.chain(origin.place)[0]))
@@ -127,11 +130,11 @@ class Recipe:
             if binding is None or binding.node is None:
                 raise NoFix(f"it is built from `{name}`, and it is not certain what that was at the time")
             source, order = binding.statement.source, binding.statement.order
-            changes = creation.changes(scene.history, ast.Name(name), order, when)
-            self._add(source, _simple_statement(source, binding.node, name), order)
+            changes = [c for c in creation.changes(scene.history, ast.Name(name), order, when) if c.kind != "shows"]
+            self._add(source, node := _simple_statement(source, binding.node, name), order)
             for change in changes:
                 self._add(change.statement.source, change.statement.node, change.statement.order, but=name)
-            value = assigned_value(source, binding.node)
+            value = None if isinstance(node, ast.With) else assigned_value(source, binding.node)
             if name not in scene.namespace or not self._can_send(name):
                 self.unsendable.append((source, value))
                 self.is_plain = self.is_plain and not changes and value is not None

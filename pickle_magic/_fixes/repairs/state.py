@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pickle_magic._fixes.repair import NoFix, Repair
 from pickle_magic._fixes.scene import Problem, Scene
 from pickle_magic._fixes.trial import Trial
-from pickle_magic._inspect.ownership import is_users
+from pickle_magic._inspect.ownership import is_user_module, is_users
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.peek import own_attributes
-from pickle_magic._inspect.static import MISSING, class_attribute, class_name, is_class, is_module
+from pickle_magic._inspect.static import MISSING, class_attribute, class_name, global_names, is_class, is_module
 from pickle_magic._libraries.live_state import StaysHere
 from pickle_magic._sending import live
-from pickle_magic._sending.reach import within
+from pickle_magic._sending.reach import is_notebooks, within
 from pickle_magic._wording import code
 
 _ENDS_A_TRANSACTION = frozenset({"rollback", "begin", "begin_nested"})
@@ -48,6 +48,15 @@ def replace_inside(problem: Problem, trial: Trial) -> Iterator[Repair]:
     if any(live.state_entry(part) for part in within([value], lambda part: not live.entry_for(StaysHere, part))):
         for line, name in _calls(problem, trial):
             yield Repair(f"make `{name}` picklable", line)
+
+
+def keep_sentinels(scene: Scene) -> Iterator[Repair]:
+    """Code that now ships would get a copy of a library's `MISSING`, which `is` no longer matches."""
+    for function in filter(is_notebooks, scene.functions):
+        for name in global_names(function):
+            home = live.sentinel_name(function.__globals__[name])
+            if home and not is_user_module(home.partition(":")[0]):
+                yield Repair(f"keep `{name}` the library's own", f"pickle_magic.make_picklable({name})")
 
 
 def _calls(problem: Problem, trial: Trial) -> Iterator[tuple[str, str]]:

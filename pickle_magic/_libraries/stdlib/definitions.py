@@ -19,18 +19,52 @@ def _read_module(module: Any) -> tuple[Any, ...]:
 
 
 def _read_cached(function: Any) -> tuple[Any, ...]:
+    import gc
+    import marshal
+
     own = {name: part for name, part in vars(function).items() if name not in ("cache_parameters", "__wrapped__")}
-    return function.__wrapped__, function.cache_parameters(), own
+    parameters, size = function.cache_parameters(), function.cache_info().currsize
+    tables = [part for part in gc.get_referents(function) if type(part) is dict and part is not vars(function)]
+    calls = [key if type(key) is tuple else (key,) for key in tables[-1]] if size and not parameters["typed"] else []
+    try:
+        marshal.dumps(calls)  # a call with keywords has a marker among its arguments, which fails here
+        known = [(arguments, function(*arguments)) for arguments in calls]
+        is_whole = len(known) == size and len(marshal.dumps(known)) < 2**20
+    except ValueError:  # not plain data, but a model or a client, which a worker makes for itself
+        is_whole = False
+    return function.__wrapped__, parameters, own, known if is_whole else None
 
 
-def _make_cached(function: Any, parameters: Any, attributes: Any) -> Any:
-    cached = library("functools").lru_cache(**parameters)(function)
-    vars(cached).update(attributes)
+def _make_cached(function: Any, parameters: Any, attributes: Any, known: Any) -> Any:
+    import functools
+
+    answers: list[object] = []
+
+    @functools.wraps(function)
+    def answer(*args: object, **kwargs: object) -> object:
+        return answers.pop() if answers else function(*args, **kwargs)
+
+    cached = functools.lru_cache(**parameters)(answer if known else function)
+    for arguments, result in known or ():
+        answers.append(result)
+        cached(*arguments)
+    vars(cached).update(attributes, __wrapped__=function)
     return cached
 
 
 def _cached_assumes(function: Any) -> str:
-    return "{it} gives the same results again: a copy starts with an empty cache" * bool(function.cache_info().currsize)
+    is_lost = _read_cached(function)[-1] is None
+    return "{it} gives the same results again: a copy starts with an empty cache" * is_lost
+
+
+def _read_memory(view: Any) -> tuple[Any, ...]:
+    if not view.readonly:
+        raise cannot_send("what is written to a copy would not reach the memory that it is a view of")
+    return view.tobytes(), view.format, view.shape
+
+
+def _make_memory(content: bytes, kind: Any, shape: Any) -> Any:
+    return memoryview(content).cast(kind, shape)
 
 
 def _read_view(view: Any) -> tuple[Any, ...]:
@@ -109,6 +143,7 @@ ENTRIES = [
     ),
     LiveState("weakref.ReferenceType", _read_reference, _make_reference, effect="what {it} refers to travels too"),
     LiveState("weakref.WeakValueDictionary weakref.WeakKeyDictionary", _read_weak_mapping, _make_weak_mapping),
+    LiveState("builtins.memoryview", _read_memory, _make_memory),
     LiveState("_struct.Struct", _read_struct, _make_struct),
     LiveState("re.Match", _read_match, _make_match),
     StaysHere(
