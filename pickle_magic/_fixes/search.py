@@ -12,7 +12,7 @@ from pickle_magic._fixes.cell import Cell, compose
 from pickle_magic._fixes.judge import calls, settings
 from pickle_magic._fixes.repair import NoFix, OutOfTime, Repair
 from pickle_magic._fixes.repairs import state
-from pickle_magic._fixes.repairs.code import send_module
+from pickle_magic._fixes.repairs.code import send_changed_module
 from pickle_magic._fixes.scene import Problem, Scene
 from pickle_magic._fixes.trial import Outcome, Trial
 from pickle_magic._ids import WarningId
@@ -78,7 +78,7 @@ def find_fix(scene: Scene) -> Fix:
             elif outcome.error:
                 _give_up_last(choices, outcome.error)
             elif not modules and (changed := settings.changed_modules(trial)):
-                modules = [send_module(scene, module, setting) for module, setting in changed]
+                modules = [repair for found in changed for repair in send_changed_module(scene, *found)]
             else:
                 return _graded(scene, cell, outcome, calls.compare(trial, cell))
     raise NoFix("each repair brought out further culprits")

@@ -74,7 +74,8 @@ ENTRIES = [
         "an HDF5 file, group or dataset is a handle to a file that is open in this process",
         make="open the file",
         send="its path and the dataset's name",
-        caveat="a small dataset can be read here with `[:]`",
+        caveat="a small dataset can be read here with `[:]`; tasks cannot share a file that is open for writing, "
+        "so let them return their values, and write those here",
     ),
     LiveState("h5py.*.File", _read_hdf5_file, _open_hdf5_file, effect="each copy opens the file of {it} again"),
     LiveState("h5py.*.Dataset h5py.*.Group", _read_hdf5_part, _take_part),

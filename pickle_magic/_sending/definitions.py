@@ -5,18 +5,19 @@ from __future__ import annotations
 import collections
 import functools
 import gc
+import importlib
 import io
 import operator
 import sys
 from collections.abc import Callable, Iterator
-from types import CellType, FunctionType, MethodType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from pickle_magic import _catalog
-from pickle_magic._inspect.peek import attribute, own_attributes
-from pickle_magic._inspect.static import class_module, class_qualname, instance_dict, is_class
+from pickle_magic._inspect.peek import attribute, module_name, own_attributes
+from pickle_magic._inspect.static import class_module, class_qualname, instance_dict, is_class, is_module
 from pickle_magic._isolation.guard.replaced import reduce_replaced
 from pickle_magic._libraries.live_state import PoolPickler
 from pickle_magic._portable import chosen
@@ -38,6 +39,8 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return operator.getitem, ((value.__wrapped__,), 0)
         if reduction := reduce_replaced(value):  # in a check's snapshot, `open` and its like are the guard's
             return reduction
+        if is_module(value) and type(value) is not ModuleType and sys.modules.get(module_name(value)) is value:
+            return importlib.import_module, (module_name(value),)
         return with_all_it_needs(value, super().reducer_override(value), [], self)
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from support import engines
+from support import engines, services
+from support.needs import need_modules
 from support.shipping import DEFINITIONS, Role, cases, compare, explanation
 from support.watching import wait_until
 
@@ -57,3 +58,11 @@ def test_checking_a_future_and_the_client_leaves_the_cluster_as_it_was(kernel, s
     assert kernel.value("future.result(120), set(cluster.scheduler.clients) <= clients") == (7, True)
     kernel.run("del future")
     wait_until(lambda: kernel.value("key not in cluster.scheduler.tasks"))
+
+
+def test_the_offered_cell_gets_a_language_model_client_to_the_workers(kernel):
+    need_modules("openai")
+    with services.web_service() as url:
+        kernel.run(services.CHAT.format(url=url))
+        assert services.finish_by_the_fix(kernel, "labels = client.gather(client.map(label, ['a', 'b']))") == "safe"
+        assert kernel.value("labels") == ["A", "B"]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import engines
+from support import engines, services
 from support.needs import need_modules
 from support.shipping import DEFINITIONS, Role, cases, compare, explanation
 from support.watching import open_page, settle, wait_until
@@ -235,3 +235,11 @@ def test_the_offered_cell_makes_a_tune_trial_finish(kernel):
         2,
         "alien",
     )
+
+
+def test_the_offered_cell_gets_a_language_model_client_to_the_workers(kernel):
+    need_modules("openai")
+    with services.web_service() as url:
+        kernel.run(services.CHAT.format(url=url))
+        assert services.finish_by_the_fix(kernel, "labels = ray.get(ray.remote(label).remote('a'))") == "safe"
+        assert kernel.value("labels") == "A"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import engines
+from support import engines, services
 from support.shipping import DEFINITIONS, Role, cases, compare, explanation
 from support.watching import open_page, settle
 
@@ -78,3 +78,16 @@ def test_a_module_ships_once_the_help_is_followed(kernel):
     kernel.run("sc.addPyFile('elsewhere/helpers.py')")
     assert kernel.run(FUNCTION.send.format("triple")).result == "[3]"
     assert kernel.value("pickle_magic.check(triple, target='spark').ok")
+
+
+def test_the_offered_cell_gets_a_connection_into_a_udf(kernel):
+    kernel.run("""
+        import sqlite3
+        prices = sqlite3.connect("prices.db")
+        prices.executescript("create table p(id, price); insert into p values (0, 1.5), (1, 2.5)")
+        @udf("double")
+        def price_of(id):
+            return prices.execute("select price from p where id = ?", [id]).fetchone()[0]
+    """)
+    services.finish_by_the_fix(kernel, "rows = spark.range(2).select(price_of('id')).collect()")
+    assert kernel.value("[row[0] for row in rows]") == [1.5, 2.5]

@@ -10,7 +10,8 @@ from pickle_magic._fixes.judge.facts import ROOT, Facts, Path
 
 # By these words in its name, an attribute only keeps the books on an object's use.
 _BOOKKEEPING = frozenset(
-    "cache caches cached memo last stats statistics metrics history elapsed calls counter count pid ident lock".split()  # noqa: SIM905
+    """cache caches cached memo last stats statistics metrics history elapsed time duration calls counter pid ident
+    lock""".split()  # noqa: SIM905
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+")
 _NOTHING = (None, ("flag", None))
@@ -85,5 +86,5 @@ def _is_private(path: Path) -> bool:
 
 
 def _keeps_books(path: Path) -> bool:
-    names = (step for step in path if step.startswith(".") and not step.endswith(("()", ">")))
+    names = (step for step in path if step.startswith(".") and not step.endswith(">"))
     return any(word.lower() in _BOOKKEEPING for name in names for word in _WORD.findall(name))

@@ -137,13 +137,19 @@ def _atom(value: Any) -> Fact:
         return "bytes" if len(value) <= 32 else "data", digest(value)
     if value is None or type(value) is bool:
         return "flag", value
-    is_own = value in (os.getpid(), os.getppid()) or (type(value) is int and 2**32 < value < 2**48 and value % 8 == 0)
+    is_own = value in _process_ids(os.getpid()) or (type(value) is int and 2**32 < value < 2**48 and value % 8 == 0)
     clocks = (time.time(), time.time() * 1e3, time.time() * 1e6, time.time_ns())
     is_time = abs(value) < 2**64 and any(abs(value / now - 1) < 0.002 for now in clocks)
     is_time = is_time or (type(value) is float and value != round(value, 4) and abs(value / time.monotonic() - 1) < 0.2)
     if is_own or is_time:
         return "of this process", None
     return "number", "nan" if value != value else value
+
+
+@functools.cache
+def _process_ids(own: int) -> tuple[int, ...]:
+    """In a snapshot, objects hold the id of the kernel, which is its parent."""
+    return (own, os.getppid()) if os.name == "posix" else (own,)
 
 
 def _label(value: Any) -> str:

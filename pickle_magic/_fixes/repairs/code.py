@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import importlib
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -97,37 +98,37 @@ def _copied_twice(scene: Scene, root: object) -> Iterator[str]:
             return
 
 
-def send_module(scene: Scene, name: str, changed: str = "") -> Repair:
-    """One of the user's modules travels with the code. `changed` is a variable in it that a cell has set."""
+def send_module(scene: Scene, name: str) -> Repair:
+    """One of the user's modules travels with the code."""
     top = name.partition(".")[0]
     pickler = scene.spec.cloudpickle or "cloudpickle"
     variables = [key for key, value in scene.namespace.items() if value is sys.modules[top] and key[0] != "_"]
     if not variables and top in scene.namespace:
         raise NoFix(f"the name `{top}` is taken, so a cell cannot name that module")
     line = f"{pickler}.register_pickle_by_value({variables[0] if variables else top})"
-    registry = __import__(pickler, fromlist=["_"])
-    was_registered = top in registry.list_registry_pickle_by_value()
-    repair = Repair(
+    code = line if variables else f"import {top}\n{line}"
+    insertion = None if variables else lasting.at_the_start(scene, code)
+    registry, inner = importlib.import_module(pickler), _inner_import(name)
+    is_registered = top in registry.list_registry_pickle_by_value()
+    return Repair(
         f"send the code of `{top}` along",
-        line,
-        imports=(pickler, *[top] * (not variables)),
+        code,
+        imports=(pickler,),
+        lasting=(insertion,) if insertion else None,
+        assumptions=(f"no task reaches `{inner}` in `{name}`, which would import the worker's own",) * bool(inner),
         effects=(f"whatever is used from `{top}` now travels with every task",),
-        undo=None if was_registered else partial(registry.unregister_pickle_by_value, sys.modules[top]),
+        undo=None if is_registered else partial(registry.unregister_pickle_by_value, sys.modules[top]),
     )
-    if changed:
-        repair = replace(
-            repair,
-            effects=(f"a worker's own import would have another `{name}.{changed}` than the notebook", *repair.effects),
-        )
-        if scene.spec.sends_code_by_name and not scene.spec.has_workers:
-            raise NoFix(repair.effects[0])
-        if scene.spec.sends_code_by_name:
-            return replace(
-                repair, code=f"{line}\npickle_magic.send_by_value()", imports=(*repair.imports, "pickle_magic")
-            )
-    elif inner := _inner_import(name):
-        return replace(repair, assumptions=(f"no task reaches `{inner}` in `{name}`, which a worker could not run",))
-    return repair
+
+
+def send_changed_module(scene: Scene, name: str, variable: str) -> Iterator[Repair]:
+    difference = f"a worker's own import would have another `{name}.{variable}` than the notebook"
+    if scene.spec.sends_code_by_name and not scene.spec.has_workers:
+        raise NoFix(difference)
+    repair = send_module(scene, name)
+    yield replace(repair, effects=(difference, *repair.effects))
+    if scene.spec.sends_code_by_name:
+        yield _for_pools(scene)
 
 
 def _inner_import(name: str) -> str:
