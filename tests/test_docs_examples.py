@@ -10,6 +10,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import cloudpickle
 import pytest
 from IPython.utils.capture import capture_output
 
@@ -56,12 +57,17 @@ def test_a_pages_examples_show_what_it_says(notebook, name):
     "name",
     [pytest.param(name, marks=[pytest.mark.heavy] * bool(ENGINE.search(text))) for name, text in DIAGNOSTICS.items()],
 )
-def test_each_diagnostic_has_a_case_that_fails_and_a_repair_that_ships(notebook, name):
+def test_each_diagnostic_has_a_case_that_fails_and_a_repair_that_ships(notebook, name, monkeypatch):
+    monkeypatch.setattr(cloudpickle.cloudpickle, "_PICKLE_BY_VALUE_MODULES", set())  # one repair registers a module
     sys.path.insert(0, str(Path.cwd()))  # for a worker, an empty entry is the folder in which Python started
     need_modules(*ENGINE.findall(DIAGNOSTICS[name]))
     failing, repaired = run_examples(notebook, DIAGNOSTICS[name])
     assert set(re.findall(r"(?:error|warning)\[(.+?)\]", failing)) == {name}
     assert re.fullmatch(r"ok: .*", repaired)
+    quoted = re.search(r"^> `(.+?)`", DIAGNOSTICS[name], re.MULTILINE)
+    assert bool(quoted) == (name in set(ErrorId))
+    if quoted and sys.version_info < (3, 12):  # later versions word some errors differently
+        assert quoted[1] in failing
 
 
 def test_every_id_is_documented():
