@@ -105,3 +105,17 @@ def test_a_live_check_starts_no_engine(kernel):
     assert "not those of multiprocessing" in kernel.value(
         "pickle_magic.check(1, target='multiprocessing', live=True).reason"
     )
+
+
+def test_the_users_whole_way_in_a_real_kernel(kernel):
+    kernel.run("%%writefile limits.py\nMOST = 1")
+    kernel.run("import limits\ndef task(x):\n    return min(x, limits.MOST)")
+    kernel.run("%checkpickle --strict --no-load task")
+    kernel.run("limits.MOST = 5")
+    strict = kernel.attempt("%checkpickle --strict --no-load task")
+    assert strict.error == "CheckFailed"
+    assert "limits.MOST = 5" in strict.text
+    assert "^^^^^^^^^^^ a worker reads what the module itself sets" in strict.text
+    kernel.run("%checkpickle --raise --no-load task")
+    kernel.run("%config PickleMagic.ignore_warnings = ['left-in-notebook']")
+    assert "warning" not in kernel.run("%checkpickle --strict --no-load task").text
