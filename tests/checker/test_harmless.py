@@ -302,3 +302,12 @@ def test_with_no_snapshot_the_watcher_finds_the_culprit_beside_a_hook_that_it_ma
     assert_blames(notebook, quick_check(Subject("x", notebook["x"]), Options(), 60), "x['guard']")
     assert quick_check(Subject("body", notebook["body"]), Options(), 60).why == "user-hook"
     assert notebook["list(body.source)"] == list("abc")
+
+
+def test_with_no_snapshot_a_failed_cell_is_explained_without_running_a_hook(notebook, monkeypatch, capsys):
+    monkeypatch.setenv("PICKLE_MAGIC_SNAPSHOT", "0")
+    notebook.run("%load_ext pickle_magic", "import pickle", DRAINING)
+    with pytest.raises(TypeError):
+        notebook.run("body, pickle.dumps([x['guard'], x])")
+    assert "x['guard']" in capsys.readouterr().out
+    assert notebook["list(body.source)"] == list("abc")
