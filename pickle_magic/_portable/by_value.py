@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import hashlib
 import importlib
 import io
 import marshal
@@ -21,7 +22,7 @@ from pickle_magic._portable.chosen import put_attribute
 # For these, cloudpickle's copy is of another type than the original.
 _NOT_TAKEN_OVER = (io.TextIOWrapper, memoryview)
 _own_classes: weakref.WeakSet[type] = weakref.WeakSet()
-_arrived_classes: weakref.WeakSet[type] = weakref.WeakSet()
+_arrived_classes: weakref.WeakKeyDictionary[type, dict[str, Any]] = weakref.WeakKeyDictionary()
 _worker_globals: dict[str, Any] = {"__name__": "__main__"}
 _delivered: dict[str, tuple[object, bytes | None]] = {}
 _patched_picklers: set[str] = set()
@@ -95,7 +96,7 @@ def _has_importable_globals(function: FunctionType) -> bool:
 def _importable_variables(name: str) -> dict[str, Any]:
     module = sys.modules.get(name)
     by_value = importlib.import_module("cloudpickle").list_registry_pickle_by_value()
-    is_importable = type(module) is ModuleType and module.__spec__ is not None and not name.endswith("main__")
+    is_importable = type(module) is ModuleType and vars(module).get("__spec__") and not name.endswith("main__")
     return vars(module) if is_importable and name.partition(".")[0] not in by_value else {}
 
 
@@ -122,8 +123,11 @@ def _fill_class(cls: type, given: tuple[Any, ...]) -> None:
     fill, state, picklers = given
     # A class that comes home would get the copies of its methods, which no longer see the notebook's variables.
     if cls not in _own_classes:
-        _arrived_classes.add(cls)
-        fill(cls, state)
+        attributes, *rest = state
+        delivered = _arrived_classes.setdefault(cls, {})
+        if picklers:
+            attributes = {key: part for key, part in attributes.items() if _is_news(vars(cls), delivered, key, part)}
+        fill(cls, (attributes, *rest))
         patch_picklers(picklers)
 
 
@@ -131,23 +135,36 @@ def _fill_class(cls: type, given: tuple[Any, ...]) -> None:
 def _fill_function(function: FunctionType, given: tuple[Any, ...]) -> None:
     fill, state, picklers, shares_globals = given
     if shares_globals:
-        state[1]["__globals__"] = {name: v for name, v in state[1]["__globals__"].items() if _is_news(name, v)}
+        sent = state[1]["__globals__"].items()
+        state[1]["__globals__"] = {name: v for name, v in sent if _is_news(_worker_globals, _delivered, name, v)}
     fill(function, state)
     patch_picklers(picklers)
 
 
-def _is_news(name: str, value: object) -> bool:
-    """Whether a global that comes with a task replaces the worker's. What the worker itself has set or filled stays."""
-    content = None
-    if type(value) in (dict, list, set):
-        with contextlib.suppress(ValueError):
-            content = marshal.dumps(value, 2)  # type: ignore[arg-type]
-    if name in _worker_globals:
-        last, last_content = _delivered.get(name, (_delivered, None))
-        if _worker_globals[name] is not last or (content is not None and content == last_content):
+def _is_news(present: Any, delivered: dict[str, Any], name: str, value: object) -> bool:
+    """Whether a variable that comes with a task replaces the worker's. What the worker has set or filled stays."""
+    content = _content(value)
+    if name in present and name in delivered:
+        last, last_content = delivered[name]
+        if present[name] is not last or (content is not None and content == last_content):
             return False
-    _delivered[name] = (value, content)
+    elif name in present and present is _worker_globals:
+        return False
+    delivered[name] = (value, content)
     return True
+
+
+def _content(value: Any) -> bytes | None:
+    """A digest of plain containers, arrays, and the notebook's instances that hold only those."""
+    kind = type(value)
+    with contextlib.suppress(ValueError, TypeError, BufferError):
+        if kind.__module__ == "__main__" and kind.__mro__[-2].__module__ == "__main__":
+            return hashlib.sha256(marshal.dumps((id(kind), object.__getstate__(value)), 2)).digest()  # type: ignore[arg-type]
+        if kind in (dict, list, set):
+            return hashlib.sha256(marshal.dumps(value, 2)).digest()
+        if kind.__name__ == "ndarray" and not value.dtype.hasobject:
+            return hashlib.sha256(f"{value.dtype}{value.shape}".encode() + value.tobytes()).digest()
+    return None
 
 
 @functools.lru_cache(maxsize=1024)

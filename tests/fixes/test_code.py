@@ -40,6 +40,23 @@ def test_a_pool_gets_the_code_as_it_is_when_each_task_is_sent(workshop, has_snap
     assert workshop.run_all_with(fix).on_worker("order", "obj.size()[0]", "multiprocessing") == 150
 
 
+def test_what_an_initializer_sets_stays_on_its_worker(workshop):
+    workshop.run("""
+        class Holder:
+            model = None
+        table, filled, state = None, {"a": 1}, Holder()
+        def start():
+            global table
+            table, filled["a"], state.size, Holder.model = 1, 2, 3, 4
+        def task():
+            return table, filled["a"], state.size, Holder.model
+    """)
+    workshop.repair("task", "multiprocessing")
+    workshop.run("from multiprocessing.reduction import ForkingPickler")
+    workshop.run("payloads = [bytes(ForkingPickler.dumps(function)) for function in (start, task)]")
+    assert workshop.on_worker("payloads", "[pickle.loads(payload)() for payload in obj][1]", "pickle") == (1, 2, 3, 4)
+
+
 def test_plain_pickle_stores_lambdas_and_classes(workshop, has_snapshot):
     workshop.run("""
         import collections, enum, functools

@@ -34,19 +34,9 @@ def by_chance(first: Facts, second: Facts) -> Path | None:
         is_seed = "seed" in "".join(path).lower() and kind == "number"
         is_temporary = kind == "text" and os.path.isabs(str(value)) and os.path.exists(str(value))
         is_public_data = (kind == "data" or (kind == "number" and not is_next)) and not _is_private(path)
-        if (
-            is_public_data
-            or is_seed
-            or is_temporary
-            or path[:1] == (".<items>",)
-            or (kind == "data" and _is_array(path))
-        ):
+        if is_public_data or is_seed or is_temporary or path[:1] == (".<items>",) or kind == "array":
             return path
     return None
-
-
-def _is_array(path: Path) -> bool:
-    return not any(step == ".<state>" for step in path)
 
 
 def differing(live: Facts, first: Facts, second: Facts) -> Iterator[Path]:

@@ -109,7 +109,7 @@ def describe(root: object, is_active: bool, guard: Guard | None, at: Path = ROOT
             continue
         seen[id(value)] = value
         if is_active and (content := _array_content(value)):
-            facts.found[path] = ("data", content)
+            facts.found[path] = ("array", content)
         elif (parts := _parts(value, is_active)) is not None:
             facts.opened.add(path)
             pending += (((*path, step), part) for step, part in parts)
