@@ -177,6 +177,9 @@ class Trial:
         how = "a copy of {it} commits each statement at once, unless it is in a `with` block of the connection"
         if entry.commits and not commits:
             _note(notes, "assumptions", f"each task commits what it writes through {it}; the rest is lost")
+        elif commits and "commit" in self.scene.attributes_used:
+            halfway = "a task that fails halfway may leave its earlier statements committed; group them in `with {}:`"
+            _note(notes, "assumptions", halfway.format(it.strip("`") if it.startswith("`") else "connection"))
         for kind, text in (("assumptions", assumes), ("effects", entry.effect), ("effects", how if commits else "")):
             if text:
                 _note(notes, kind, text.format(it=it))

@@ -96,6 +96,11 @@ def test_code_that_rolls_back_keeps_its_transactions_and_is_told_to_commit(works
     assert rows(workshop) == ["nail", "screw"]
 
 
+def test_code_that_commits_is_told_that_each_statement_now_counts(workshop):
+    workshop.run(OPEN, "def clear(item):\n    db.execute('delete from shelf')\n    db.commit()")
+    assert "fails halfway" in workshop.repair("clear").assumptions[0]
+
+
 def test_a_database_in_memory_travels_and_cannot_be_written_to(workshop):
     workshop.run(
         'db = sqlite3.connect(":memory:")\ndb.execute("create table t(x)")\ndb.execute("insert into t values (4)")'

@@ -63,7 +63,8 @@ def _read_connection(connection: Any) -> tuple[Any, ...]:
         pragmas = {name: ask(f"pragma {name}")[0][0] for name in (*names.split(), "reverse_unordered_selects")}
         pragmas["case_sensitive_like"] = ask("select not 'a' like 'A'")[0][0]
         content = connection.serialize() if size and not files["main"] else b""
-        return {"files": files, "content": content, "pragmas": pragmas, "detects": detected_types()}
+        found = {"files": files, "content": content, "pragmas": pragmas, "detects": detected_types()}
+        return {**found, "autocommit": getattr(connection, "autocommit", None) is True}  # since Python 3.12
 
     notes, text_factory = notes_on(connection), connection.text_factory
     try:
@@ -88,7 +89,7 @@ def _read_connection(connection: Any) -> tuple[Any, ...]:
     if connection.in_transaction and any(found["files"].values()):
         raise cannot_send("it has changes that are not committed, which a new connection would not see")
     level = getattr(connection, "own_level", connection.isolation_level)
-    level = None if getattr(connection, "autocommit", None) is True else level
+    level = None if found["autocommit"] else level
     commits = notes.get("autocommit", getattr(connection, "commits_at_once", True))
     tables: list[dict[Any, Any]] = [
         {key: hook for key, hook in table.items() if getattr(hook, "__module__", "") != "sqlite3.dbapi2"}
