@@ -156,14 +156,21 @@ def _constructor_arguments(context: AdviceContext) -> Advice:
     owner = code(context.definition)
     if "builtins.BaseException" in context.culprit.lineage:
         note = "an exception is rebuilt by calling its class with `args`, which holds only what `super().__init__` got"
-        remedy = f"give {owner} a `__reduce__` that returns the class and the arguments of its `__init__`"
+        remedy = reduce_remedy(owner)
     elif "__new__" in context.culprit.cause:
         note = "pickle calls `__new__` with what `__getnewargs__` returns, which by default lacks your own arguments"
         remedy = f"give {owner} a `__getnewargs__` that returns the arguments of its `__new__`"
     else:
         note = "the object is rebuilt by calling its class with the arguments that `__reduce__` returns"
-        remedy = f"give {owner} a `__reduce__` that returns the class and the arguments of its `__init__`"
+        remedy = reduce_remedy(owner)
     return Advice(ErrorId.CONSTRUCTOR_ARGUMENTS, f"{owner} needs arguments that are not sent", note, remedy)
+
+
+def reduce_remedy(owner: str) -> str:
+    return (
+        f"give {owner} a `__reduce__` that returns the class and the arguments of its `__init__` "
+        "(with `functools.partial` around the class for keyword-only ones)"
+    )
 
 
 def _getattr(context: AdviceContext) -> Advice:

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pickle_magic import _targets
 from pickle_magic import _wording as wording
-from pickle_magic._advice.by_fault import module_remedy
+from pickle_magic._advice.by_fault import module_remedy, reduce_remedy
 from pickle_magic._advice.context import a, sentences
 from pickle_magic._ids import ErrorId
 from pickle_magic._inspect.ownership import is_users
@@ -102,8 +102,7 @@ def _exception(target: str, name: str, classes: list[type], cause: str) -> Repor
         f"`except {spelled} as error: raise RuntimeError(repr(error)) from None`"
     )
     if base and is_users(base):
-        own = f"give {code(name)} a `__reduce__` that returns the class and the arguments of its `__init__`"
-        remedy = f"{own}, and start the workers again; or {remedy}"
+        remedy = f"{reduce_remedy(code(name))}, and start the workers again; or {remedy}"
     return _report(
         target,
         "load",
