@@ -33,7 +33,7 @@ def path_of(descriptor: int | None, name: object) -> str:
 
 @exported
 def knows_open_files() -> bool:
-    return os.path.isdir(_DESCRIPTORS)
+    return sys.platform == "linux" and os.path.isdir(_DESCRIPTORS)
 
 
 @exported

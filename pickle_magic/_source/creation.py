@@ -156,7 +156,8 @@ def calls_on(value: object, namespace: Mapping[str, object]) -> list[Change]:
     history, name = History(namespace), Names(namespace).of(value)
     binding = current_binding(history, name) if name else None
     found = changes(history, ast.Name(name), binding.statement.order) if name and binding else []
-    return [change for change in found if change.method and change.kind != "shows"]
+    calls = [change for change in found if change.method and change.kind != "shows"]
+    return [change for change in calls if not change.method.startswith(("get", "is_", "has_"))]
 
 
 def _is_stored(name: ast.Name) -> bool:
