@@ -29,6 +29,7 @@ class Mutable:
     grows: str = ""
     shrinks: str = ""
     sets: str = ""  # they replace a part of the content, or all of it
+    grown_by: str = ""  # the functions that add to it, as their first argument
     indexers: str = ""  # the attributes through which items are assigned
     in_place: str = ""  # a keyword that makes any method change the object
     is_shared: Callable[[Any], bool] | None = None  # whether other processes see this one's memory

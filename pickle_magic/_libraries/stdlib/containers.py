@@ -8,6 +8,7 @@ ENTRIES = [
         grows="append appendleft extend extendleft insert",
         shrinks="pop popleft remove",
         sets="clear",
+        grown_by="heappush heappushpop insort insort_left insort_right",
     ),
     Mutable("builtins.set", grows="add update", shrinks="pop remove discard difference_update", sets="clear"),
     Mutable("collections.Counter", grows="update subtract", shrinks="pop popitem", sets="clear setdefault"),

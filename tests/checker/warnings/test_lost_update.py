@@ -29,6 +29,7 @@ LOST = {
     "Counter": ("c", "from collections import Counter\nc = Counter()\ndef task(text):\n    c.update(text.split())"),
     "work list": ("todo", "todo = [1, 2]\ndef task():\n    return todo.pop() * 2"),
     "iterator": ("ids", "ids = iter(range(99))\ndef task(row):\n    return next(ids), row"),
+    "heap": ("top", "import heapq\ntop = []\ndef task(x):\n    heapq.heappush(top, x)"),
     "alias": ("rows", "rows = []\ndef task(x):\n    mine = rows\n    mine += [x]"),
     "helper": ("rows", "rows = []\ndef add(to, x):\n    to.append(x)\ndef task(x):\n    add(rows, x)"),
     "callback": ("rows", "rows = []\ndef task(xs):\n    list(map(lambda x: rows.append(x), xs))"),

@@ -108,6 +108,9 @@ class LibraryCallFollower(StatementFollower):
         """Code that is not followed gets these: it reads data, draws from generators and calls functions."""
         name = node.func if isinstance(node, ast.Call) else None
         called = name.attr if isinstance(name, ast.Attribute) else name.id if isinstance(name, ast.Name) else ""
+        first = next(iter(values), None)
+        if isinstance(first, Live) and (kind := mutable_kind(first.value)) and called in kind.grown_by.split():
+            self.note_change(first, first.contents, "grow", node)
         for value in values:
             self.note_read(value, use, node)
             if called in GLANCES or called in TESTS or called in _COPIES:
