@@ -18,6 +18,8 @@ from pickle_magic._source.parsed import Source, parse, read_file
 # Cell magics that run their body once, as Python, in the user's namespace.
 _TRANSPARENT_MAGICS = frozenset({"checkpickle", "time", "capture", "prun"})
 _CELL_MAGIC = "get_ipython().run_cell_magic("
+# The Fix button runs our own magic outside the history, and no cell holds that line.
+_NOT_CELLS = (_CELL_MAGIC, "get_ipython().run_line_magic('checkpickle'")
 _TOP_LEVEL = ("<module>", "<cell line")  # the second in IPython 7
 _NUMBERED_CELL = re.compile(r"<ipython-input-(\d+)-")
 _TRACEBACK_LINE = re.compile(r"In ?\[\d+\], line (\d+)")
@@ -109,7 +111,7 @@ class History:
                 return []
             numbers = {name: int(found[1]) for name in list(linecache.cache) if (found := _NUMBERED_CELL.match(name))}
         texts = ((number, "".join(linecache.getlines(name))) for name, number in list(numbers.items()))
-        return [_cell(number, text, text) for number, text in texts if not text.startswith(_CELL_MAGIC)]
+        return [_cell(number, text, text) for number, text in texts if not text.startswith(_NOT_CELLS)]
 
     @cached_property
     def _stops(self) -> dict[str, int]:
