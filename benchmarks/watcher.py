@@ -42,6 +42,9 @@ BULK = """
 """
 WATCH = f"%picklebar\n%picklewatch\n{PAGE}.open()"
 UNWATCH = f"%picklebar off\n%picklewatch off\n{PAGE}.close()"
+# Cells that come this fast would use up the watcher's allowance, and then meet no sweep at all.
+NEVER_WAIT = f"{PAGE}.watcher._allowance.pause_before = lambda cost: 0"
+WAIT_AS_USUAL = f"del {PAGE}.watcher._allowance.pause_before"
 CELLS_IN_SWEEPS = 40
 CELLS_IN_SNAPSHOTS = 15
 DURING_THE_SWEEP = (0.105, 0.2)  # seconds after a cell
@@ -132,7 +135,9 @@ def main():
                 if count == 1000:
                     kernel.run(BULK)
                 if count >= 1000:
+                    kernel.run(NEVER_WAIT)
                     trips += measure(kernel, count)
+                    kernel.run(WAIT_AS_USUAL)
                 named, unnamed = freshness(kernel, 3 if count <= 1000 else 1)
                 delays.append(f"| {count:,} | {named * 1000:.0f} ms | {unnamed:.2f} s |")
         finally:

@@ -1,6 +1,6 @@
 """The processor time of a watched kernel and its children, against an unwatched one that runs the same cells.
 
-Run `python benchmarks/watcher_cost.py`. It needs pandas, matplotlib and scikit-learn, and about five minutes.
+Run `python benchmarks/watcher_cost.py`. It needs pandas, matplotlib and scikit-learn, and about twelve minutes.
 """
 
 import statistics

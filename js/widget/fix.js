@@ -9,7 +9,7 @@ import { block, labelled } from "./prose.js";
 /** @import { Context } from "./context.js" */
 
 const GRADES = {
-  safe: "The workers get the same as you have here.",
+  safe: "It passed its trial, and rests on no assumption.",
   review: "It passed its trial, but is right only if this holds:",
 };
 
@@ -70,7 +70,9 @@ function drawFixButtons(context, name, { edits }) {
   const insert = () => context.insertFix(name);
   const buttons = [
     canApply && button({ title: `Edits ${cells}, and runs nothing` }, apply, "Apply"),
-    canInsert() && button({ title: "Adds the fix as a new cell, and does not run it" }, insert, "Insert cell"),
+    canInsert() &&
+      !context.isApplied(name) &&
+      button({ title: "Adds the fix as a new cell, and does not run it" }, insert, "Insert cell"),
     button({}, () => context.copyFix(name), "Copy cell"),
     context.isApplied(name) && button({ title: `Puts ${cells} back` }, undo, "Undo"),
   ].filter((one) => !!one);
