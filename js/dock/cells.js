@@ -1,14 +1,22 @@
 // What the sidebar may do to a notebook: add a cell, edit cells, and go to a line. It never runs a cell.
-// Each method gives the reason for which it refused, or nothing.
+// Each method gives what went wrong, or nothing.
 
 import { findCell, findLine, reads, sourceOf } from "./locate.js";
 
 /** @import { JupyterFrontEnd } from "@jupyterlab/application" */
-/** @import { Cell } from "@jupyterlab/cells" */
+/** @import { Cell, CodeCell } from "@jupyterlab/cells" */
 /** @import { NotebookPanel } from "@jupyterlab/notebook" */
 /** @import { DockRequests, RanCell } from "../types/requests.js" */
 
 const READ_ONLY = "This notebook cannot be edited.";
+const BELOW_A_FAILURE =
+  "Inserted below the cell that failed, which makes what the fix needs. That repairs this kernel, but not the next: " +
+  "use Apply, or move the failing line below the fix.";
+
+/** @param {Cell | undefined} cell */
+const hasFailed = (cell) =>
+  cell?.model.type === "code" &&
+  /** @type {CodeCell} */ (cell).model.outputs.toJSON().some((one) => one.output_type === "error");
 
 /** @param {RanCell} cell */
 const outdated = ({ count }) => `In[${count}] has been edited or deleted since it ran. Run it, and ask for a new fix.`;
@@ -50,7 +58,7 @@ export class Cells {
       added = this.#all[index];
     }
     if (added) this.#focus(added, 1);
-    return "";
+    return after.length && hasFailed(this.#all[index - 1]) ? BELOW_A_FAILURE : "";
   }
 
   /**

@@ -55,6 +55,7 @@ export class Follower {
       oldValue?.anyMessage.disconnect(this.#read, this);
       this.#listen();
     });
+    session.ready.then(around.changed);
     notebook.disposed.connect(() => {
       this.#kernel?.anyMessage.disconnect(this.#read, this);
       this.#drop();
@@ -74,7 +75,9 @@ export class Follower {
   /** Why there is no view. */
   get state() {
     const kernel = this.#kernel;
-    if (!kernel || kernel.status === "dead") return "no-kernel";
+    const isComing = ["initializing", "connecting"].includes(this.notebook.sessionContext.kernelDisplayStatus);
+    if (!kernel) return isComing ? "waiting" : "no-kernel";
+    if (kernel.status === "dead") return "no-kernel";
     const waits = this.#question || this.link || kernel.connectionStatus !== "connected";
     if (!waits) return "unwatched";
     return (this.#runsCell ?? this.#around.isBusy(kernel.id)) ? "running" : "waiting";

@@ -14,17 +14,17 @@ export const sourceOf = (cell) => cell.model.sharedModel.getSource();
 export const reads = (cell, source) => sourceOf(cell).trimEnd() === source.trimEnd();
 
 /**
- * By its id, and else by its text. A count only breaks ties, since counts start again after a restart.
+ * By its id, and else by its count and its text together, since counts start again after a restart.
+ * A cell that reads the same but has not run since is only a copy.
  * @param {readonly Cell[]} cells
  * @param {RanCell} ran
  */
 export function findCell(cells, { count, id, source }) {
-  const code = cells.filter(({ model }) => model.type === "code");
-  const counted = code.filter(({ model }) => "executionCount" in model && model.executionCount === count);
+  const countOf = (/** @type {Cell} */ { model }) => ("executionCount" in model ? Number(model.executionCount) : 0);
   return (
-    code.find(({ model }) => model.id === id) ??
-    [...counted, ...code].find((cell) => reads(cell, source)) ??
-    counted.find((cell) => keepsMostOf(source, sourceOf(cell)))
+    cells.find(({ model }) => model.id === id) ??
+    cells.find((cell) => countOf(cell) === count && keepsMostOf(source, sourceOf(cell))) ??
+    cells.find((cell) => countOf(cell) > (count ?? 0) && reads(cell, source))
   );
 }
 

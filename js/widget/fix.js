@@ -76,7 +76,7 @@ function drawFixButtons(context, name, { edits }) {
     button({}, () => context.copyFix(name), "Copy cell"),
     context.isApplied(name) && button({ title: `Puts ${cells} back` }, undo, "Undo"),
   ].filter((one) => !!one);
-  buttons[0]?.classList.add("pms-primary");
+  if (!context.isApplied(name)) buttons[0]?.classList.add("pms-primary");
   return buttons;
 }
 

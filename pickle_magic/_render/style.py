@@ -10,7 +10,9 @@ LEVELS = {"error": RED, "ok": GREEN, "warning": AMBER, "unknown": GREY}
 _MONO = "font-family:Menlo,Consolas,'DejaVu Sans Mono',monospace;font-size:12px"
 _RULE = f"1px solid rgba({GREY},.3)"
 
-ROOT = "max-width:920px;margin:2px 0;font-size:13px;line-height:1.5;text-align:left;overflow-wrap:anywhere"
+ROOT = (
+    "min-width:280px;max-width:920px;margin:2px 0;font-size:13px;line-height:1.5;text-align:left;overflow-wrap:anywhere"
+)
 CARD = f"margin:6px 0;border:{_RULE};border-radius:6px"
 HEAD = "padding:7px 12px"
 SECTION = f"padding:8px 12px;border-top:{_RULE}"
@@ -37,7 +39,7 @@ SHEET = f"""
 .pm .pm-gutter{{user-select:none}}
 .pm .pm-cell{{user-select:all}}
 .pm .pm-button{{display:inline-block!important;margin:4px 8px 4px 0;padding:1px 10px;font:inherit;font-size:12px;
-color:inherit;cursor:pointer;border:1px solid rgba({GREY},.45);border-radius:4px;background:none}}
+white-space:nowrap;color:inherit;cursor:pointer;border:1px solid rgba({GREY},.45);border-radius:4px;background:none}}
 body:has(#pickle-magic-dock) .pm .pm-with-dock{{display:inline!important}}
 .pm .pm-button:hover{{background-color:rgba({GREY},.18)}}
 """.replace("\n", "")

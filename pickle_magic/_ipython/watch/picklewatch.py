@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from IPython.core.error import UsageError
 
 from pickle_magic._ids import WarningId
@@ -62,6 +64,9 @@ class PickleWatch:
             if row.state == "stale":
                 continue
             self._untold.pop(row.name, None)
+            if row.report and row.report.warnings and update.follows and not update.engine:
+                # With no sign of any worker, a function that changes a global is just a function.
+                row = replace(row, report=replace(row.report, warnings=()))
             if row.is_handle:
                 self._told.pop(row.name, None)
             elif row.state != "unknown" and _trouble(row) != self._told.get(row.name):

@@ -30,6 +30,9 @@ def test_a_report_applies_all_its_edits_or_none_and_can_undo_them(page):
     assert page.sources == before
 
     page.set_source(1, f"{SECOND}\nprint(total)")
+    backup = page.execute("pass")
+    page.set_source(backup, SECOND)
+    page.command("notebook:clear-cell-output")
     report.get_by_role("button", name="Apply").click()
     expect(report).to_contain_text("In[2] has been edited or deleted since it ran")
     assert page.sources[:2] == [FIRST, f"{SECOND}\nprint(total)"]
@@ -41,6 +44,22 @@ def test_a_report_applies_all_its_edits_or_none_and_can_undo_them(page):
     report.get_by_role("button", name="Insert cell").click()
     assert page.sources[:2] == [FIRST, "total = 20"]
     expect(page.output(page.execute("total"))).to_contain_text("2")
+
+
+def test_a_cell_that_must_go_below_the_failure_says_that_it_will_not_last(page):
+    story = """
+        import cloudpickle, threading
+        lock = threading.Lock()
+        def work():
+            with lock:
+                return 1
+        cloudpickle.dumps(work)
+    """
+    page.open(["%load_ext pickle_magic", story])
+    page.run(0, 1)
+    page.output(1).get_by_role("button", name="Fix").click()
+    page.output(1).get_by_role("button", name="Insert cell").click()
+    expect(page.output(1)).to_contain_text("That repairs this kernel, but not the next")
 
 
 def test_a_fix_outlasts_an_unrelated_cell_and_goes_when_its_function_is_edited_while_paused(page, sidebar):

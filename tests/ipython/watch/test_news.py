@@ -75,6 +75,8 @@ def test_the_users_own_code_gets_a_line_also_where_it_is_itself_the_culprit(line
 
 
 def test_a_warning_of_a_wrong_result_is_told_once_unless_it_is_ignored(lines):
+    assert lines("seen = []\ndef note(x):\n    seen.append(x)") == []  # nothing shows that there are workers
+    lines("del note\n%config PickleMagic.target = 'cloudpickle'")
     [line] = lines("rows = []\ndef task(x):\n    rows.append(x)")
     assert line.startswith("picklewatch: warning: ")
     assert "`rows`" in line
