@@ -105,13 +105,13 @@ def test_a_location_goes_to_its_line_and_the_fix_is_inserted_but_not_run(page, s
     sidebar.button("Copy cell").click()
     expect(sidebar.footer).to_contain_text("Copied")
     sidebar.button("Insert cell").dblclick()
-    assert page.sources == [*before[:2], sidebar.clipboard, *before[2:]]
-    assert page.active_cell == 2
-    expect(page.cell(2).locator(".jp-InputPrompt")).to_have_text("[ ]:")
+    assert page.sources == [*before[:1], sidebar.clipboard, *before[1:]]  # right below the cell that makes `lock`
+    assert page.active_cell == 1
+    expect(page.cell(1).locator(".jp-InputPrompt")).to_have_text("[ ]:")
     sidebar.viewport.evaluate("list => { list.scrollTop = 0 }")
     sidebar.shows(work="failing")
 
-    page.run(2)
+    page.run(1)
     sidebar.shows(work="ok")
     expect(page.output(page.execute("print(work(21))"))).to_have_text("42")
 
