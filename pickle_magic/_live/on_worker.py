@@ -128,7 +128,7 @@ def _behind(held: dict[str, Any], source: str, file: str, data_too: bool) -> lis
     """The names that the imported module does not have as its file now defines them."""
     try:
         tree = ast.parse(source)
-        current = [_outline(code) for code in _nested(compile(tree, file, "exec", dont_inherit=True))]
+        current = list(_nested(compile(tree, file, "exec", dont_inherit=True)))
     except (SyntaxError, ValueError):
         return []
     # Tasks may change a module's data, so other data counts only if the file has changed under this process.
@@ -172,7 +172,7 @@ def _last_bindings(body: list[ast.stmt]) -> dict[str, ast.stmt]:
 
 
 def _is_other_function(
-    value: Any, node: ast.FunctionDef | ast.AsyncFunctionDef, file: str, current: list[object]
+    value: Any, node: ast.FunctionDef | ast.AsyncFunctionDef, file: str, current: list[CodeType]
 ) -> bool:
     function = value.__func__ if type(value) in (staticmethod, classmethod) else value
     function = _attributes(function).get("__wrapped__", function)
@@ -180,7 +180,10 @@ def _is_other_function(
         return False
     pairs = zip(function.__defaults__ or (), node.args.defaults) if function.__name__ == node.name else ()  # noqa: B905
     is_other_default = any(type(held) in _SINGLE_VALUES and _is_other_data(held, written) for held, written in pairs)
-    return is_other_default or _outline(function.__code__) not in current
+    if function.__code__.co_name == node.name:  # and not a decorator's wrapper; an earlier `def` may have the name too
+        first_line = min(part.lineno for part in (node, *node.decorator_list))
+        current = [code for code in current if code.co_firstlineno == first_line]
+    return is_other_default or _outline(function.__code__) not in map(_outline, current)
 
 
 def _is_other_data(value: object, node: Any) -> bool:
