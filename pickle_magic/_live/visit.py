@@ -16,7 +16,7 @@ from pickle_magic._inspect.outline import Outline
 from pickle_magic._isolation.load.attempt import Loaded, Payload
 from pickle_magic._isolation.load.tolerant_unpickler import LoadFailure
 from pickle_magic._live import modules, on_worker, requests
-from pickle_magic._live.differences import Differences, Surveyed, same_minor
+from pickle_magic._live.mismatches import Differences, Surveyed, same_minor
 from pickle_magic._report import Report, Status
 from pickle_magic._targets.workers import Contact, Workers
 from pickle_magic._wording import count, size

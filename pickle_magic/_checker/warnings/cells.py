@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pickle_magic._checker.warnings.follow.effects import Effects
-from pickle_magic._checker.warnings.follow.expressions import TooLong
+from pickle_magic._checker.warnings.follow.evaluation import TooLong
 from pickle_magic._checker.warnings.shipped import ShippedCode
 from pickle_magic._source.bindings import Statement, in_scope, statements
 from pickle_magic._source.parsed import Named, parse

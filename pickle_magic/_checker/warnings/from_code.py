@@ -9,7 +9,7 @@ from pickle_magic import _targets
 from pickle_magic._checker.dump.result import DumpResult
 from pickle_magic._checker.limits import DumpLimits
 from pickle_magic._checker.warnings import left_in_notebook, lost_update, random_state, stale
-from pickle_magic._checker.warnings.context import WarningContext
+from pickle_magic._checker.warnings.evidence import WarningContext
 from pickle_magic._checker.warnings.follow.lookup import Shipment
 from pickle_magic._checker.warnings.shipped import ShippedCode, may_hold_code
 from pickle_magic._inspect.names import Names

@@ -9,9 +9,9 @@ from types import FunctionType
 from typing import Any
 
 from pickle_magic._checker.warnings import cells
-from pickle_magic._checker.warnings.context import WarningContext
+from pickle_magic._checker.warnings.evidence import WarningContext
 from pickle_magic._checker.warnings.follow.effects import Change, Read, overlaps
-from pickle_magic._checker.warnings.follow.values import ANY, Home, Place
+from pickle_magic._checker.warnings.follow.meanings import ANY, Home, Place
 from pickle_magic._checker.warnings.plain import is_same, literal
 from pickle_magic._ids import WarningId
 from pickle_magic._inspect.ownership import is_user_module, is_users

@@ -9,10 +9,10 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 
-from pickle_magic._checker.warnings.context import WarningContext
+from pickle_magic._checker.warnings.evidence import WarningContext
 from pickle_magic._checker.warnings.follow.effects import Change, Read, overlaps
 from pickle_magic._checker.warnings.follow.lookup import is_users_instance
-from pickle_magic._checker.warnings.follow.values import ANY, Home
+from pickle_magic._checker.warnings.follow.meanings import ANY, Home
 from pickle_magic._ids import WarningId
 from pickle_magic._inspect.static import ATOMS, MISSING, is_class
 from pickle_magic._report import Hazard

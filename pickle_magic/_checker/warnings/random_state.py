@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from types import FunctionType
 
 from pickle_magic import _catalog
-from pickle_magic._checker.warnings.context import WarningContext
+from pickle_magic._checker.warnings.evidence import WarningContext
 from pickle_magic._checker.warnings.follow.effects import Draw
-from pickle_magic._checker.warnings.follow.values import Home
+from pickle_magic._checker.warnings.follow.meanings import Home
 from pickle_magic._ids import WarningId
 from pickle_magic._inspect.static import MISSING, class_attribute, class_module, instance_dict, is_class
 from pickle_magic._libraries.behaviour import RunsOnWorkers

@@ -14,12 +14,12 @@ from pickle_magic import _catalog, _targets
 from pickle_magic._call import Call
 from pickle_magic._checker.limits import DumpLimits
 from pickle_magic._checker.warnings.follow import held
-from pickle_magic._checker.warnings.follow.calls import Follower
 from pickle_magic._checker.warnings.follow.effects import Change, Effects
-from pickle_magic._checker.warnings.follow.expressions import TooLong
+from pickle_magic._checker.warnings.follow.evaluation import TooLong
 from pickle_magic._checker.warnings.follow.frames import Definition, Frame, definition_of
 from pickle_magic._checker.warnings.follow.lookup import Lookup, Shipment, is_library_class, is_users_instance
-from pickle_magic._checker.warnings.follow.values import Home, Live, Value
+from pickle_magic._checker.warnings.follow.meanings import Home, Live, Value
+from pickle_magic._checker.warnings.follow.user_calls import Follower
 from pickle_magic._inspect.names import Names
 from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.static import ATOMS, class_dict, is_class, mro

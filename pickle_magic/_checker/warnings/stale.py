@@ -13,9 +13,9 @@ from types import FunctionType, ModuleType
 from pickle_magic import _targets
 from pickle_magic._call import Call
 from pickle_magic._checker.warnings import cells
-from pickle_magic._checker.warnings.context import WarningContext
+from pickle_magic._checker.warnings.evidence import WarningContext
 from pickle_magic._checker.warnings.follow.effects import Change, Read, overlaps
-from pickle_magic._checker.warnings.follow.values import Home
+from pickle_magic._checker.warnings.follow.meanings import Home
 from pickle_magic._checker.warnings.plain import is_same
 from pickle_magic._ids import WarningId
 from pickle_magic._inspect.outline import Outline

@@ -7,7 +7,7 @@ import pytest
 
 import pickle_magic
 from pickle_magic._check import quick_check
-from pickle_magic._checker.warnings.follow import calls
+from pickle_magic._checker.warnings.follow import user_calls
 from pickle_magic._request import Options, Subject
 
 BOTH = "import random\nrng, rows = random.Random(), []\ndef task(i):\n    rows.append(rng.random())"
@@ -84,7 +84,7 @@ def test_nothing_is_kept_alive(notebook):
 
 def test_no_code_is_followed_for_plain_data(notebook, monkeypatch):
     followed = []
-    monkeypatch.setattr(calls.Follower, "call", lambda *arguments: followed.append(arguments))
+    monkeypatch.setattr(user_calls.Follower, "call", lambda *arguments: followed.append(arguments))
     notebook.run("import datetime\ndata = {'when': datetime.date.today(), 'rows': [[1.5, 'a']] * 1000}")
     assert notebook.check("data", load=False).ok
     assert not followed

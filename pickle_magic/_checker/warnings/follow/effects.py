@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Literal, NamedTuple
 
-from pickle_magic._checker.warnings.follow.values import Live, Place
+from pickle_magic._checker.warnings.follow.meanings import Live, Place
 from pickle_magic._libraries.behaviour import RandomSource
 from pickle_magic._report import Span
 from pickle_magic._source.parsed import Located, Source

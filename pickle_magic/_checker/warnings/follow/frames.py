@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
 
-from pickle_magic._checker.warnings.follow.values import Home, Value
+from pickle_magic._checker.warnings.follow.meanings import Home, Value
 from pickle_magic._source.bindings import in_scope
 from pickle_magic._source.definitions import Definitions
 from pickle_magic._source.parsed import Function, Named, Source

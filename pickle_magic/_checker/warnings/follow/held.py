@@ -9,7 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from pickle_magic import _catalog
-from pickle_magic._checker.warnings.follow.values import Live, Place
+from pickle_magic._checker.warnings.follow.meanings import Live, Place
 from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.peek import own_attributes
 from pickle_magic._inspect.static import ATOMS, closure_values, is_built_in, is_class, is_module

@@ -9,8 +9,8 @@ from types import FunctionType
 from pickle_magic import _catalog, _targets
 from pickle_magic._checker.warnings.follow.effects import Change, Draw, How, Use
 from pickle_magic._checker.warnings.follow.lookup import mutable_kind, random_kind
+from pickle_magic._checker.warnings.follow.meanings import Bound, Constant, Inner, Live, Value
 from pickle_magic._checker.warnings.follow.statements import StatementFollower, is_data
-from pickle_magic._checker.warnings.follow.values import Bound, Constant, Inner, Live, Value
 from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import (
     MISSING,

@@ -11,7 +11,7 @@ from typing import Any
 
 from pickle_magic import _catalog
 from pickle_magic._checker.warnings.follow.frames import Frame, spelling
-from pickle_magic._checker.warnings.follow.values import ANY, Bound, Fresh, Home, Live, Place, Value
+from pickle_magic._checker.warnings.follow.meanings import ANY, Bound, Fresh, Home, Live, Place, Value
 from pickle_magic._inspect.ownership import is_user_module, is_users
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import (

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pickle_magic._checker.warnings.follow.effects import Change, How
-from pickle_magic._checker.warnings.follow.expressions import ExpressionFollower
+from pickle_magic._checker.warnings.follow.evaluation import ExpressionFollower
 from pickle_magic._checker.warnings.follow.frames import spelling
 from pickle_magic._checker.warnings.follow.lookup import is_users_instance, mutable_kind, random_kind
-from pickle_magic._checker.warnings.follow.values import ANY, Constant, Fresh, Inner, Live, Place, Several, Value
+from pickle_magic._checker.warnings.follow.meanings import ANY, Constant, Fresh, Inner, Live, Place, Several, Value
 from pickle_magic._inspect.static import ATOMS, MISSING, class_attribute, is_class, is_module
 from pickle_magic._source.parsed import Located
 

@@ -15,7 +15,7 @@ from pickle_magic._checker.warnings.follow.effects import Use
 from pickle_magic._checker.warnings.follow.frames import Definition, Frame, local_names
 from pickle_magic._checker.warnings.follow.library_calls import GLANCES, TESTS, LibraryCallFollower, starts_workers
 from pickle_magic._checker.warnings.follow.lookup import Lookup, is_users_instance, mutable_kind, random_kind
-from pickle_magic._checker.warnings.follow.values import Bound, Constant, Fresh, Home, Inner, Live, Place, Value
+from pickle_magic._checker.warnings.follow.meanings import Bound, Constant, Fresh, Home, Inner, Live, Place, Value
 from pickle_magic._inspect.static import (
     ATOMS,
     MISSING,

@@ -11,7 +11,7 @@ from typing import Any
 from pickle_magic._checker.warnings.follow.effects import Effects, Read, Site, Use
 from pickle_magic._checker.warnings.follow.frames import Frame
 from pickle_magic._checker.warnings.follow.lookup import Lookup, is_users_instance
-from pickle_magic._checker.warnings.follow.values import Bound, Constant, Fresh, Home, Inner, Live, Several, Value
+from pickle_magic._checker.warnings.follow.meanings import Bound, Constant, Fresh, Home, Inner, Live, Several, Value
 from pickle_magic._inspect.static import ATOMS, MISSING, instance_dict, is_class, is_module
 from pickle_magic._source.parsed import Located
 

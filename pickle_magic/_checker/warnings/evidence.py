@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from types import FunctionType
 
 from pickle_magic._checker.warnings.follow.effects import Effects, Site
-from pickle_magic._checker.warnings.follow.values import Home, Live
+from pickle_magic._checker.warnings.follow.meanings import Home, Live
 from pickle_magic._checker.warnings.shipped import ShippedCode
 from pickle_magic._inspect.static import nested_code
 from pickle_magic._report import Span
