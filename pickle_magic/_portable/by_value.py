@@ -13,7 +13,8 @@ import pkgutil
 import re
 import sys
 import weakref
-from types import CodeType, FunctionType, ModuleType
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from pickle_magic._portable.as_source import Portable, exported
@@ -21,6 +22,7 @@ from pickle_magic._portable.chosen import put_attribute
 
 # For these, cloudpickle's copy is of another type than the original.
 _NOT_TAKEN_OVER = (io.TextIOWrapper, memoryview)
+_MOST_DIGESTED = 10_000
 _own_classes: weakref.WeakSet[type] = weakref.WeakSet()
 _arrived_classes: weakref.WeakKeyDictionary[type, dict[str, Any]] = weakref.WeakKeyDictionary()
 _worker_globals: dict[str, Any] = {"__name__": "__main__"}
@@ -143,7 +145,7 @@ def _fill_function(function: FunctionType, given: tuple[Any, ...]) -> None:
 
 def _is_news(present: Any, delivered: dict[str, Any], name: str, value: object) -> bool:
     """Whether a variable that comes with a task replaces the worker's. What the worker has set or filled stays."""
-    content = _content(value)
+    content = content_digest(value)
     if name in present and name in delivered:
         last, last_content = delivered[name]
         if present[name] is not last or (content is not None and content == last_content):
@@ -154,17 +156,28 @@ def _is_news(present: Any, delivered: dict[str, Any], name: str, value: object) 
     return True
 
 
-def _content(value: Any) -> bytes | None:
-    """A digest of plain containers, arrays, and the notebook's instances that hold only those."""
-    kind = type(value)
-    with contextlib.suppress(ValueError, TypeError, BufferError):
-        if kind.__module__ == "__main__" and kind.__mro__[-2].__module__ == "__main__":
-            return hashlib.sha256(marshal.dumps((id(kind), object.__getstate__(value)), 2)).digest()  # type: ignore[arg-type]
-        if kind in (dict, list, set):
-            return hashlib.sha256(marshal.dumps(value, 2)).digest()
-        if kind.__name__ == "ndarray" and not value.dtype.hasobject:
-            return hashlib.sha256(f"{value.dtype}{value.shape}".encode() + value.tobytes()).digest()
+def content_digest(value: Any) -> bytes | None:
+    """A digest of plain data, arrays, and objects that are no more than their attributes. It runs no hook."""
+    with contextlib.suppress(ValueError, TypeError, BufferError, RecursionError):
+        return hashlib.sha256(_encoded(value, iter(range(_MOST_DIGESTED)))).digest()
     return None
+
+
+def _encoded(value: Any, allowance: Iterator[int]) -> bytes:
+    kind = type(value)
+    if next(allowance, None) is None:
+        raise ValueError("too many objects")
+    if kind.__name__ == "ndarray" and not value.dtype.hasobject:
+        return f"{value.dtype}{value.shape}".encode() + hashlib.sha256(value.tobytes()).digest()
+    if kind in (dict, list, tuple):
+        with contextlib.suppress(ValueError):
+            return marshal.dumps(value, 2)
+        parts = [*value, *value.values()] if kind is dict else value
+    elif kind is SimpleNamespace or all(base.__module__ in ("__main__", "argparse") for base in kind.__mro__[:-1]):
+        parts = [object.__getstate__(value)]
+    else:
+        return marshal.dumps(value, 2)
+    return marshal.dumps((id(kind), [_encoded(part, allowance) for part in parts]), 2)
 
 
 @functools.lru_cache(maxsize=1024)

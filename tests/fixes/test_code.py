@@ -57,6 +57,27 @@ def test_what_an_initializer_sets_stays_on_its_worker(workshop):
     assert workshop.on_worker("payloads", "[pickle.loads(payload)() for payload in obj][1]", "pickle") == (1, 2, 3, 4)
 
 
+def test_what_an_initializer_sets_on_nested_settings_stays_too(workshop):
+    workshop.run("""
+        import argparse, types
+        state = types.SimpleNamespace(scale=1, options={"run": argparse.Namespace(depth=1)})
+        def start():
+            state.scale, state.options["run"].depth = 10, 20
+        def task():
+            return state.scale, state.options["run"].depth
+    """)
+    assert workshop.repair("task", "multiprocessing").safety == "safe"
+    workshop.run("from multiprocessing.reduction import ForkingPickler")
+    workshop.run("payloads = [bytes(ForkingPickler.dumps(function)) for function in (start, task)]")
+    assert workshop.on_worker("payloads", "[pickle.loads(payload)() for payload in obj][1]", "pickle") == (10, 20)
+
+
+def test_a_variable_that_each_task_renews_needs_review(workshop):
+    workshop.run("import collections; recent = collections.deque()", "def start(): recent.append(1)")
+    [assumption] = workshop.run("def task(): return recent").repair("task", "multiprocessing").assumptions
+    assert "`start` is no initializer that changes `recent`" in assumption
+
+
 def test_plain_pickle_stores_lambdas_and_classes(workshop, has_snapshot):
     workshop.run("""
         import collections, enum, functools

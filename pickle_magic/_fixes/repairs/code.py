@@ -16,8 +16,16 @@ from pickle_magic._fixes.scene import Problem, Scene
 from pickle_magic._fixes.trial import Trial
 from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._inspect.peek import module_name, resolve
-from pickle_magic._inspect.static import MISSING, class_name, home_module, instance_dict, is_class, is_module
-from pickle_magic._portable.by_value import looks_names_up
+from pickle_magic._inspect.static import (
+    MISSING,
+    class_name,
+    global_names,
+    home_module,
+    instance_dict,
+    is_class,
+    is_module,
+)
+from pickle_magic._portable.by_value import content_digest, looks_names_up
 from pickle_magic._sending.definitions import lacks_a_name
 from pickle_magic._sending.live import takes_a_reducer
 from pickle_magic._sending.reach import is_notebooks, within
@@ -53,6 +61,22 @@ def _looked_up(scene: Scene) -> tuple[str, ...]:
     )
 
 
+def _renewed_by_each_task(scene: Scene) -> Iterator[str]:
+    """A worker keeps a variable between tasks only if it can tell that the notebook's has not changed."""
+    shipped = [function for function in scene.functions if is_notebooks(function)]
+    others = [
+        value
+        for value in list(scene.namespace.values())
+        if type(value) is FunctionType and is_notebooks(value) and value not in shipped
+    ]
+    for name in dict.fromkeys(name for function in shipped for name in global_names(function)):
+        value = scene.namespace.get(name)
+        if not (type(value) is FunctionType or is_class(value) or is_module(value)):
+            user = next((function for function in others if name in global_names(function)), None)
+            if user and content_digest(value) is None:
+                yield f"`{user.__name__}` is no initializer that changes `{name}`: each task brings a new copy"
+
+
 def _for_pools(scene: Scene) -> Repair:
     line = "pickle_magic.send_by_value()"
     insertion = lasting.at_the_start(scene, line)
@@ -60,7 +84,7 @@ def _for_pools(scene: Scene) -> Repair:
         "send the notebook's functions and classes themselves, and not only their names",
         line,
         lasting=(insertion,) if insertion else (),
-        assumptions=_looked_up(scene),
+        assumptions=(*_looked_up(scene), *_renewed_by_each_task(scene)),
         effects=("from now on, each task of any pool takes along the code and the variables that it uses",),
     )
 

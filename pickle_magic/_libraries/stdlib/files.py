@@ -86,7 +86,10 @@ def _file_assumes(file: Any) -> str:
     if not state:
         return ""
     if state[1] is None:
-        return "workers share this disk, and may append to the file of {it} in any order, without seeking in it"
+        return (
+            "workers share this disk, never seek in {it}, and write each record in one call: the calls of different "
+            "tasks land in any order, and `print` and `json.dump` make several"
+        )
     return "each task may read {it} from the position that it has when it is sent, whatever other tasks have read"
 
 
