@@ -6,15 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 
-from pickle_magic._fixes import cell as cells
-from pickle_magic._fixes import lasting, repairs
-from pickle_magic._fixes.cell import Cell, compose
-from pickle_magic._fixes.judge import calls, settings
+from pickle_magic._fixes import lasting, repairs, write_cell
+from pickle_magic._fixes.judge import call_results, settings
 from pickle_magic._fixes.repair import NoFix, OutOfTime, Repair
-from pickle_magic._fixes.repairs import state
+from pickle_magic._fixes.repairs import from_state
 from pickle_magic._fixes.repairs.code import send_changed_module
 from pickle_magic._fixes.scene import Problem, Scene
 from pickle_magic._fixes.trial import Outcome, Trial
+from pickle_magic._fixes.write_cell import Cell, compose
 from pickle_magic._ids import WarningId
 from pickle_magic._inspect.static import MISSING
 from pickle_magic._report import Culprit, Fix, Report, Safety, Status
@@ -61,7 +60,7 @@ def find_fix(scene: Scene) -> Fix:
         raise NoFix("the check found no culprit to repair")
     with closing(Trial(scene)) as trial:
         choices: dict[object, _Choice] = {}
-        sentinels = list(state.keep_sentinels(scene))
+        sentinels = list(from_state.keep_sentinels(scene))
         modules: list[Repair] = []
         _take_up(_problems(scene.failing), choices, trial)
         for _ in range(_MOST_TRIALS):
@@ -80,7 +79,7 @@ def find_fix(scene: Scene) -> Fix:
             elif not modules and (changed := settings.changed_modules(trial)):
                 modules = [repair for found in changed for repair in send_changed_module(scene, *found)]
             else:
-                return _graded(scene, cell, outcome, calls.compare(trial, cell))
+                return _graded(scene, cell, outcome, call_results.compare(trial, cell))
     raise NoFix("each repair brought out further culprits")
 
 
@@ -157,7 +156,7 @@ def _give_up_last(choices: dict[object, _Choice], error: str) -> None:
         raise NoFix(error)
 
 
-def _graded(scene: Scene, cell: Cell, outcome: Outcome, called: calls.Called) -> Fix:
+def _graded(scene: Scene, cell: Cell, outcome: Outcome, called: call_results.Called) -> Fix:
     reports = [report for _, report in outcome.reports]
     untried = [text for repair in cell.repairs for text in repair.untried]
     unfinished = [report.reason for report in reports if report.status is Status.UNKNOWN]
@@ -184,7 +183,7 @@ def _graded(scene: Scene, cell: Cell, outcome: Outcome, called: calls.Called) ->
     return Fix(
         code=cell.code,
         summary="; ".join(dict.fromkeys(repair.summary for repair in cell.repairs)),
-        diff=cells.diff_of(edits) or cell.diff,
+        diff=write_cell.diff_of(edits) or cell.diff,
         verified="; ".join(dict.fromkeys(verified)) or "only that the cell runs",
         untried=tuple(dict.fromkeys(untried + called.untried)),
         effects=tuple(dict.fromkeys([*(text for repair in cell.repairs for text in repair.effects), *outcome.effects])),

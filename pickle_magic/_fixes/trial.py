@@ -21,12 +21,11 @@ from pickle_magic import _targets
 from pickle_magic._call import Call
 from pickle_magic._checker.run import batch, dispatch
 from pickle_magic._checker.run.session import Job
-from pickle_magic._fixes import cell as cells
-from pickle_magic._fixes import redefine
-from pickle_magic._fixes.cell import Cell
+from pickle_magic._fixes import redefine, write_cell
 from pickle_magic._fixes.judge import in_worker
 from pickle_magic._fixes.repair import NoFix, Repair
 from pickle_magic._fixes.scene import Scene
+from pickle_magic._fixes.write_cell import Cell
 from pickle_magic._inspect.names import Names
 from pickle_magic._inspect.peek import resolve
 from pickle_magic._inspect.signal_errors import let_through
@@ -41,7 +40,7 @@ from pickle_magic._portable import chosen
 from pickle_magic._report import Report, Status
 from pickle_magic._request import Subject
 from pickle_magic._sending import live
-from pickle_magic._targets.base import Worker
+from pickle_magic._targets.transport import Worker
 
 STOPS_CONNECTIONS = 4  # from this version on, Landlock stops those of compiled code too
 
@@ -160,7 +159,7 @@ class Trial:
             for undo in (repair.undo for repair in cell.repairs if repair.undo):
                 chosen.on_undo(undo)
         is_named = _named(subject.name, before) is subject.value
-        cells.run(cell.code if in_snapshot else cell.helper_calls, namespace)
+        write_cell.run(cell.code if in_snapshot else cell.helper_calls, namespace)
         renewed: dict[int, Any] = {
             id(old): namespace[name] for name, old in before.items() if namespace.get(name, old) is not old
         }

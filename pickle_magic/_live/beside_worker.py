@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pickle_magic._isolation.load.attempt import Payload
 from pickle_magic._isolation.load.client import Loader
-from pickle_magic._targets.base import Worker
+from pickle_magic._targets.transport import Worker
 
 
 def main(folder_name: str) -> None:

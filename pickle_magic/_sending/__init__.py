@@ -71,9 +71,9 @@ def leave_out(obj: object, /, *attributes: str, **replacements: object) -> None:
 
 def send_by_value() -> None:
     """Have multiprocessing send the notebook's functions, classes and lambdas themselves, and not only their names."""
-    from pickle_magic._sending import definitions
+    from pickle_magic._sending import embedding
 
-    definitions.for_pools()
+    embedding.for_pools()
 
 
 def embed_code(obj: T) -> T:
@@ -82,6 +82,6 @@ def embed_code(obj: T) -> T:
     Each such function is replaced, where `obj` holds it, by a wrapper that behaves like it. Gives `obj`, or its wrapper
     if it is such a function itself. Loading needs cloudpickle and the same version of Python.
     """
-    from pickle_magic._sending import definitions
+    from pickle_magic._sending import embedding
 
-    return definitions.embed(obj)  # type: ignore[no-any-return]
+    return embedding.embed(obj)  # type: ignore[no-any-return]

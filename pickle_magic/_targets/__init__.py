@@ -20,8 +20,8 @@ from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import describe_error, lineage
 from pickle_magic._libraries.base import Launcher, Sender
 from pickle_magic._targets import plugin
-from pickle_magic._targets.base import DumpPlan, in_one_piece
 from pickle_magic._targets.description import TargetSpec
+from pickle_magic._targets.transport import DumpPlan, in_one_piece
 
 Planner = Callable[[object, Callable[[str], None]], DumpPlan]
 """Gives what is sent for a value. It calls its second argument, with a reason, before it runs an engine's code."""

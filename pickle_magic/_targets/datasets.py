@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from pickle_magic._inspect.trace import Trace
-from pickle_magic._targets.base import Serializer, Transport
 from pickle_magic._targets.description import Sending, TargetSpec
 from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, failed_dump
+from pickle_magic._targets.transport import Serializer, Transport
 
 _NO_CACHE = "`datasets` could not hash this, so it cannot reuse its cache, and computes the result anew on each run"
 

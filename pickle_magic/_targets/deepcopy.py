@@ -6,9 +6,9 @@ from types import BuiltinFunctionType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from pickle_magic._inspect.static import MISSING, class_attribute, is_class
-from pickle_magic._targets.base import Serializer, Transport
 from pickle_magic._targets.description import Sending, TargetSpec
 from pickle_magic._targets.signs import FailureSigns, Level, dumping_in
+from pickle_magic._targets.transport import Serializer, Transport
 
 _SHARED = (FunctionType, BuiltinFunctionType, CodeType, property, weakref.ref)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
-from pickle_magic._targets.base import DumpPlan, Transport
+from pickle_magic._targets.transport import DumpPlan, Transport
 from pickle_magic._wording import code
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from pickle_magic._targets.base import Serializer, Transport, Worker
 from pickle_magic._targets.description import Sending, TargetSpec
 from pickle_magic._targets.signs import FailureSigns, Level, dumping_in, reading_in
+from pickle_magic._targets.transport import Serializer, Transport, Worker
 
 _READING = reading_in("dill.load", "dill", "dill", "load", "file")
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pickle_magic._targets.base import Serializer, Transport, Worker
 from pickle_magic._targets.description import Sending, TargetSpec
 from pickle_magic._targets.signs import FailureSigns, Level, dumping_in, reading_in
+from pickle_magic._targets.transport import Serializer, Transport, Worker
 
 _PLAIN = Serializer()
 

@@ -12,8 +12,8 @@ from pickle_magic._errors import TargetError
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.peek import attribute
 from pickle_magic._inspect.static import MISSING, describe_error
-from pickle_magic._targets.base import Part, Serializer, SizeLimit, Transport, Worker, in_one_piece
 from pickle_magic._targets.description import Sending, TargetSpec
+from pickle_magic._targets.transport import Part, Serializer, SizeLimit, Transport, Worker, in_one_piece
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

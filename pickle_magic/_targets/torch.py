@@ -11,10 +11,10 @@ from pickle_magic._inspect.peek import attribute
 from pickle_magic._inspect.static import MISSING, instance_dict
 from pickle_magic._inspect.trace import Trace
 from pickle_magic._libraries.torch import LOADER_PARTS
-from pickle_magic._targets.base import Serializer
 from pickle_magic._targets.multiprocessing.failures import failed_start, is_dropped, start_method
 from pickle_magic._targets.pickle import file_target
 from pickle_magic._targets.signs import CellFailure, FailureSigns, Level, failed_dump, reading_in
+from pickle_magic._targets.transport import Serializer
 
 _LOADER = "multiprocessing:dataloader"
 _LOST_BATCH = "a worker of the DataLoader dropped a batch that it could not pickle, so that batch never arrives"

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from pickle_magic._checker.limits import DumpLimits
 from pickle_magic._inspect.static import ATOMS, MISSING, describe_error
-from pickle_magic._targets.base import Serializer
+from pickle_magic._targets.transport import Serializer
 
 LARGEST_PAYLOAD = 2**30
 _CHUNK = 2**20

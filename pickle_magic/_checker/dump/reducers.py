@@ -37,7 +37,7 @@ from pickle_magic._inspect.static import (
     mro,
 )
 from pickle_magic._libraries.rules import ClassRule, Proviso, QuickPath, ReducerRule, Rule
-from pickle_magic._targets.base import Serializer
+from pickle_magic._targets.transport import Serializer
 
 SERIALIZERS_OWN_CODE = Hook(Trust.LIBRARY, "the serializer's own code")
 _METHODS = (FunctionType, MethodDescriptorType)

@@ -13,7 +13,7 @@ from pickle_magic._checker.dump.run_hook import Items
 from pickle_magic._checker.limits import DumpLimits
 from pickle_magic._inspect.static import CONTAINERS
 from pickle_magic._report import Fault, Hazard
-from pickle_magic._targets.base import Serializer
+from pickle_magic._targets.transport import Serializer
 
 _DATA_FOR_LOAD = 2**24  # so much data is given to the load test before stand-ins take over
 

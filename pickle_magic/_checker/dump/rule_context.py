@@ -11,7 +11,7 @@ from pickle_magic._checker.dump.trust import Hook, Trust
 from pickle_magic._libraries.rules import SMALL_DATA, Reduction
 from pickle_magic._libraries.stand_ins import StandIn
 from pickle_magic._report import Hazard
-from pickle_magic._targets.base import Serializer
+from pickle_magic._targets.transport import Serializer
 
 PLACEHOLDER = (StandIn, ())
 

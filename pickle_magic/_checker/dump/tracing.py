@@ -21,8 +21,8 @@ from pickle_magic._isolation.guard.replaced import reduce_replaced
 from pickle_magic._libraries.rules import Reduction
 from pickle_magic._libraries.stand_ins import StandIn
 from pickle_magic._report import Fault
-from pickle_magic._targets.base import Serializer
 from pickle_magic._targets.cloudpickle import cloudpickle_serializer
+from pickle_magic._targets.transport import Serializer
 
 _NO_ITEMS = (None, None)
 _MOST_REVISITS = 20

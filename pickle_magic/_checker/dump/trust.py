@@ -19,7 +19,7 @@ from types import (
 )
 
 from pickle_magic import _catalog
-from pickle_magic._checker.dump import reach
+from pickle_magic._checker.dump import class_members
 from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import (
@@ -100,12 +100,14 @@ def hook_of(kind: type) -> Hook:
 def names_in_hooks(kind: type) -> frozenset[str]:
     """The attributes that the hooks of a class, and of its bases, look up on the instance."""
     members = (class_dict(base).get(name) for base in mro(kind)[:-1] for name in REDUCTION_HOOKS)
-    return frozenset().union(*map(reach.attributes_of_self, members)).difference(("__class__", *REDUCTION_HOOKS))
+    return (
+        frozenset().union(*map(class_members.attributes_of_self, members)).difference(("__class__", *REDUCTION_HOOKS))
+    )
 
 
 def hook_of_member(kind: type, name: str) -> Hook:
     """For a method or a property that a reducer uses, unless it is audited or no code at all."""
-    if not reach.is_code(name, member := class_attribute(kind, name)):
+    if not class_members.is_code(name, member := class_attribute(kind, name)):
         return NO_HOOK
     hook = _lookup(kind, name)
     is_read = type(member) in _COMPILED and matches(_audit().compiled, hook.module)
@@ -124,7 +126,7 @@ def _added_code(kind: type, owner: type) -> Hook:
     inherited = set(map(id, mro(owner)))
     for base in mro(kind):
         if id(base) not in inherited and _trust_in_class(base) > Trust.AUDITED:
-            names = (name for name in list(class_dict(base)) if name not in reach.NEVER_CALLED)
+            names = (name for name in list(class_dict(base)) if name not in class_members.NEVER_CALLED)
             if (hook := least_trusted(hook_of_member(base, name) for name in names)).trust:
                 return replace(hook, label=f"the code of `{class_name(base)}`")
     return NO_HOOK

@@ -9,7 +9,7 @@ from types import FunctionType
 from pickle_magic import _catalog, _log
 from pickle_magic._checker.explain.blame import Blame, Finding
 from pickle_magic._checker.explain.edges import Edge, Edges
-from pickle_magic._checker.explain.expressions import ExpressionWriter
+from pickle_magic._checker.explain.expression_writer import ExpressionWriter
 from pickle_magic._checker.explain.origin_rules import Origin
 from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.static import (

@@ -18,7 +18,7 @@ from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.static import ATOMS, CONTAINERS, class_module, is_class, is_module, package_of
 from pickle_magic._libraries.base import NamedParts
 from pickle_magic._report import StepKind
-from pickle_magic._targets.base import DumpUnit
+from pickle_magic._targets.transport import DumpUnit
 
 _WIRING = CONTAINERS | {CellType, OrderedDict}
 _SEARCH_DEPTH = 7

@@ -14,7 +14,7 @@ from pickle_magic._checker.explain.graph import Graph, ancestors
 from pickle_magic._inspect.names import Names
 from pickle_magic._report import Culprit
 from pickle_magic._request import Subject
-from pickle_magic._targets.base import DumpUnit
+from pickle_magic._targets.transport import DumpUnit
 
 
 @dataclass(frozen=True)

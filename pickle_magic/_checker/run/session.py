@@ -26,7 +26,7 @@ from pickle_magic._isolation.load.attempt import Loaded, Payload
 from pickle_magic._report import Report, Status
 from pickle_magic._request import Subject
 from pickle_magic._targets import Planner
-from pickle_magic._targets.base import DumpUnit, Serializer
+from pickle_magic._targets.transport import DumpUnit, Serializer
 
 _MOST_CHAINS = 10
 T = TypeVar("T")

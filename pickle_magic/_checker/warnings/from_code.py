@@ -16,7 +16,7 @@ from pickle_magic._inspect.names import Names
 from pickle_magic._inspect.static import is_module
 from pickle_magic._report import Hazard
 from pickle_magic._request import Subject
-from pickle_magic._targets.base import DumpUnit
+from pickle_magic._targets.transport import DumpUnit
 
 _MOST_OF_A_KIND = 3
 

@@ -12,7 +12,7 @@ from types import FunctionType, MethodType
 from pickle_magic._checker.dump.result import DumpResult
 from pickle_magic._checker.dump.run_hook import HookChange
 from pickle_magic._checker.explain.explanation import expressions
-from pickle_magic._checker.explain.expressions import ExpressionWriter
+from pickle_magic._checker.explain.expression_writer import ExpressionWriter
 from pickle_magic._checker.explain.references import references
 from pickle_magic._ids import WarningId
 from pickle_magic._inspect.access import Access
@@ -21,7 +21,7 @@ from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.static import CONTAINERS, global_names, lineage
 from pickle_magic._report import Hazard
 from pickle_magic._request import Subject
-from pickle_magic._targets.base import DumpUnit
+from pickle_magic._targets.transport import DumpUnit
 
 _MOST_OF_A_KIND = 5
 _MOST_MEASURED = 200

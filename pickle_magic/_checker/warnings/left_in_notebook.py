@@ -10,7 +10,7 @@ from typing import Any
 
 from pickle_magic._checker.warnings import cells
 from pickle_magic._checker.warnings.evidence import WarningContext
-from pickle_magic._checker.warnings.follow.effects import Change, Read, overlaps
+from pickle_magic._checker.warnings.follow.effects import Mutation, Read, overlaps
 from pickle_magic._checker.warnings.follow.meanings import ANY, Home, Place
 from pickle_magic._checker.warnings.plain import is_same, literal
 from pickle_magic._ids import WarningId
@@ -41,7 +41,7 @@ def find(context: WarningContext) -> Iterator[Hazard]:
                     yield _hazard(read, change, statement, context)
 
 
-def _is_affected(read: Read, change: Change) -> bool:
+def _is_affected(read: Read, change: Mutation) -> bool:
     start = read.what.path[0]
     sets_unknown_name = change.path[-1].key is ANY and change.path[-1].holder is start.holder
     return _is_as_in_file(start) is False if sets_unknown_name else overlaps(read, change)
@@ -65,7 +65,7 @@ def _suspect_reads(context: WarningContext) -> list[Read]:
     return suspects
 
 
-def _changes_in_cells(reads: list[Read], context: WarningContext) -> Iterator[tuple[Statement, Change]]:
+def _changes_in_cells(reads: list[Read], context: WarningContext) -> Iterator[tuple[Statement, Mutation]]:
     """The changes made by those statements that may concern what is read, the newest first."""
     namespace = context.shipped.namespace
     keys = {place.key for read in reads for place in read.what.path if type(place.key) is str}
@@ -87,7 +87,7 @@ def _changes_in_cells(reads: list[Read], context: WarningContext) -> Iterator[tu
             yield from ((statement, change) for change in reversed(effects.changes))
 
 
-def _still_holds(change: Change) -> bool:
+def _still_holds(change: Mutation) -> bool:
     """Whether the literal that a cell assigned is still there: the module may have been reloaded since."""
     place, assigned = change.path[-1], literal(change.new)
     if assigned is MISSING or place.key is ANY or change.how != "set" or change.site.code is not None:
@@ -109,7 +109,7 @@ def _names_a_function(words: cells.Words, namespace: Any) -> bool:
     return any(type(namespace.get(word)) is FunctionType for word in words.passed)
 
 
-def _hazard(read: Read, change: Change, statement: Statement, context: WarningContext) -> Hazard:
+def _hazard(read: Read, change: Mutation, statement: Statement, context: WarningContext) -> Hazard:
     start = read.what.path[0]
     owner = class_name(start.holder) if is_class(start.holder) else _module_of(start)
     expression = f"{owner}.{start.key}"

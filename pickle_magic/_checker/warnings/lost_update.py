@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from pickle_magic._checker.warnings.evidence import WarningContext
-from pickle_magic._checker.warnings.follow.effects import Change, Read, overlaps
+from pickle_magic._checker.warnings.follow.effects import Mutation, Read, overlaps
 from pickle_magic._checker.warnings.follow.lookup import is_users_instance
 from pickle_magic._checker.warnings.follow.meanings import ANY, Home
 from pickle_magic._ids import WarningId
@@ -38,9 +38,9 @@ def find(context: WarningContext) -> Iterator[Hazard]:
             )
 
 
-def _by_variable(changes: list[Change]) -> list[list[Change]]:
+def _by_variable(changes: list[Mutation]) -> list[list[Mutation]]:
     """The changes under each global, closure variable or argument."""
-    groups: dict[object, list[Change]] = defaultdict(list)
+    groups: dict[object, list[Mutation]] = defaultdict(list)
     for change in changes:
         if change.what.home is not Home.LIBRARY:
             start = change.path[0]
@@ -48,7 +48,7 @@ def _by_variable(changes: list[Change]) -> list[list[Change]]:
     return list(groups.values())
 
 
-def _reads_of(changes: list[Change], context: WarningContext) -> list[Read]:
+def _reads_of(changes: list[Mutation], context: WarningContext) -> list[Read]:
     """What reads the changed places, other than to work out the change itself."""
     changing = {id(change.site.statement) for change in changes if not _is_in_result(change)}
     return [
@@ -59,13 +59,13 @@ def _reads_of(changes: list[Change], context: WarningContext) -> list[Read]:
     ]
 
 
-def _is_in_result(change: Change) -> bool:
+def _is_in_result(change: Mutation) -> bool:
     """As in `return model.fit(x)`, where the statement does more than make the change."""
     statement = change.site.statement
     return change.how == "set" and isinstance(change.site.node, ast.Call) and not isinstance(statement, ast.Expr)
 
 
-def _is_working_state(changes: list[Change], reads: list[Read]) -> bool:
+def _is_working_state(changes: list[Mutation], reads: list[Read]) -> bool:
     ways = {change.how for change in changes}
     used = [read for read in reads if read.use in ("value", "result")]
     is_tested = any(read.use == "test" for read in reads)
@@ -97,7 +97,7 @@ def _is_whole(read: Read) -> bool:
     return read.what.value is not MISSING and type(read.what.value) not in ATOMS
 
 
-def _sets_up_the_worker(changes: list[Change], context: WarningContext) -> bool:
+def _sets_up_the_worker(changes: list[Mutation], context: WarningContext) -> bool:
     """Whether the changes are settings for code that was not followed, as those of a pool's initializer are."""
     first = changes[0]
     scope, name = first.path[0]

@@ -14,9 +14,9 @@ from pickle_magic import _catalog, _targets
 from pickle_magic._call import Call
 from pickle_magic._checker.limits import DumpLimits
 from pickle_magic._checker.warnings.follow import held
-from pickle_magic._checker.warnings.follow.effects import Change, Effects
+from pickle_magic._checker.warnings.follow.effects import Effects, Mutation
 from pickle_magic._checker.warnings.follow.evaluation import TooLong
-from pickle_magic._checker.warnings.follow.frames import Definition, Frame, definition_of
+from pickle_magic._checker.warnings.follow.frames import Definition, FollowedCall, definition_of
 from pickle_magic._checker.warnings.follow.lookup import Lookup, Shipment, is_library_class, is_users_instance
 from pickle_magic._checker.warnings.follow.meanings import Home, Live, Value
 from pickle_magic._checker.warnings.follow.user_calls import Follower
@@ -28,7 +28,7 @@ from pickle_magic._libraries.behaviour import RunsOnWorkers
 from pickle_magic._request import Subject
 from pickle_magic._source.definitions import Definitions
 from pickle_magic._source.parsed import Source
-from pickle_magic._targets.base import DumpUnit, call_parts
+from pickle_magic._targets.transport import DumpUnit, call_parts
 
 _NOWHERE = ast.Pass(lineno=1, col_offset=0)
 _NO_SOURCE = Source("", "")
@@ -55,13 +55,13 @@ class ShippedCode:
 
     def follower(self, source: Source = _NO_SOURCE) -> Follower:
         """One that starts at the top level of a cell."""
-        frame = Frame(source, self.namespace, Home.CAPTURED)
+        frame = FollowedCall(source, self.namespace, Home.CAPTURED)
         return Follower(Lookup(self.shipment), frame, self.limits.check_time, self.definition_of)
 
     def definition_of(self, function: FunctionType) -> Definition | None:
         return definition_of(function, self.definitions, self._may_read)
 
-    def changes_by(self, function: FunctionType) -> list[Change]:
+    def changes_by(self, function: FunctionType) -> list[Mutation]:
         return self.effects_of(Subject(function.__name__, function), ()).changes
 
     def effects_of(self, subject: Subject, units: Sequence[DumpUnit]) -> Effects:

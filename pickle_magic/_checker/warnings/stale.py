@@ -14,7 +14,7 @@ from pickle_magic import _targets
 from pickle_magic._call import Call
 from pickle_magic._checker.warnings import cells
 from pickle_magic._checker.warnings.evidence import WarningContext
-from pickle_magic._checker.warnings.follow.effects import Change, Read, overlaps
+from pickle_magic._checker.warnings.follow.effects import Mutation, Read, overlaps
 from pickle_magic._checker.warnings.follow.meanings import Home
 from pickle_magic._checker.warnings.plain import is_same
 from pickle_magic._ids import WarningId
@@ -116,13 +116,13 @@ def _old_values(kept: KeptDump) -> dict[tuple[str, str], object]:
     return Outline(io.BytesIO(kept.data)).captured()
 
 
-def _changes_since_first_use(wrapper: object, reads: list[Read], context: WarningContext) -> list[Change]:
+def _changes_since_first_use(wrapper: object, reads: list[Read], context: WarningContext) -> list[Mutation]:
     """What cells have changed since one of them first called the wrapper, the newest first."""
     first = _first_use(wrapper, context)
     if first is None:
         return []
     names = {read.what.path[0].key for read in reads}
-    later: list[Change] = []
+    later: list[Mutation] = []
     rerun: set[object] = set()
     for statement, effects in cells.replayed(context.shipped, lambda words: not names.isdisjoint(words.changed)):
         is_loop = statement.order == first.order and isinstance(statement.node, ast.For | ast.While)

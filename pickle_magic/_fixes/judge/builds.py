@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pickle_magic._fixes import cell as cells
+from pickle_magic._fixes import write_cell as cells
 from pickle_magic._fixes.judge import differences, facts, in_worker
 from pickle_magic._fixes.judge.facts import Facts
 from pickle_magic._fixes.judge.in_worker import MOST_PARTS, Built
@@ -16,7 +16,7 @@ from pickle_magic._inspect.signal_errors import let_through
 from pickle_magic._inspect.static import describe_error
 from pickle_magic._isolation.snapshot import process as snapshot
 from pickle_magic._portable import chosen
-from pickle_magic._sending.definitions import dump_code
+from pickle_magic._sending.embedding import dump_code
 from pickle_magic._wording import listing
 
 _SECONDS_TO_PROBE = 8

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from pickle_magic._fixes.repair import Repair
-from pickle_magic._fixes.repairs import code, forgotten, imports, rebuild, state, unneeded
+from pickle_magic._fixes.repairs import code, forgotten, from_state, lazy_imports, rebuild, unneeded
 from pickle_magic._fixes.scene import Problem
 from pickle_magic._fixes.trial import Trial
 
@@ -20,17 +20,23 @@ def for_problem(problem: Problem) -> Sequence[Proposer]:
     if fault == "too-deep":
         return ()
     if fault in OF_NAMES:
-        return state.by_entry, code.by_value, imports.import_inside, state.replace_inside, rebuild.build_again
+        return (
+            from_state.by_entry,
+            code.by_value,
+            lazy_imports.import_inside,
+            from_state.replace_inside,
+            rebuild.build_again,
+        )
     if fault in _OF_LOADING:
-        return imports.import_inside, state.by_entry, state.by_attributes, rebuild.build_again
+        return lazy_imports.import_inside, from_state.by_entry, from_state.by_attributes, rebuild.build_again
     return (
         forgotten.write_self,
-        imports.import_inside,
-        state.by_entry,
-        state.replace_inside,
+        lazy_imports.import_inside,
+        from_state.by_entry,
+        from_state.replace_inside,
         code.by_value_inside,
         rebuild.build_again,
         unneeded.drop_caches,
-        state.by_attributes,
+        from_state.by_attributes,
         unneeded.leave_out,
     )

@@ -26,7 +26,7 @@ from pickle_magic._inspect.static import (
     is_module,
 )
 from pickle_magic._portable.by_value import content_digest, looks_names_up
-from pickle_magic._sending.definitions import lacks_a_name
+from pickle_magic._sending.embedding import lacks_a_name
 from pickle_magic._sending.live import takes_a_reducer
 from pickle_magic._sending.reach import is_notebooks, within
 from pickle_magic._source.parsed import read_file

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from pickle_magic import _catalog
 from pickle_magic._fixes.judge import builds
 from pickle_magic._fixes.repair import Insertion, NoFix, OutOfTime, Repair
-from pickle_magic._fixes.repairs.imports import is_lazy_import
-from pickle_magic._fixes.repairs.recipe import Origin, Recipe, origin_of
-from pickle_magic._fixes.repairs.state import require_may_leave
+from pickle_magic._fixes.repairs.from_state import require_may_leave
+from pickle_magic._fixes.repairs.lazy_imports import is_lazy_import
+from pickle_magic._fixes.repairs.recipe import BuildSteps, Creation, origin_of
 from pickle_magic._fixes.scene import Problem, Scene
 from pickle_magic._fixes.trial import STOPS_CONNECTIONS, Trial
 from pickle_magic._inspect.static import MISSING, class_dict, class_name, is_module, mro
@@ -56,7 +56,7 @@ def build_again(problem: Problem, trial: Trial) -> Iterator[Repair]:
     yield trial.rebuilt[key]
 
 
-def _best_repair(trial: Trial, origin: Origin, parts: Sequence[tuple[str, object]], changes: list[Change]) -> Repair:
+def _best_repair(trial: Trial, origin: Creation, parts: Sequence[tuple[str, object]], changes: list[Change]) -> Repair:
     """Calls on the object are repeated only if they stay within the process: others may have added data somewhere."""
     settings = [change for change in changes if change.kind in ("assigns", "sets up")]
     calls = [change for change in changes if change.kind != "shows"]
@@ -97,7 +97,7 @@ def _require_nothing_tied(name: str, value: object) -> None:
             raise NoFix(f"`{name}` holds a `{class_name(type(part))}`, which {entry.why}")
 
 
-def _parts_of(scene: Scene, origin: Origin, spelling: str, value: object) -> list[tuple[str, object]]:
+def _parts_of(scene: Scene, origin: Creation, spelling: str, value: object) -> list[tuple[str, object]]:
     """The culprit, and those like it that the same statement made: one build serves them all."""
     parts = {spelling: value}
     for subject, report in scene.failing if origin.rest else ():
@@ -113,10 +113,10 @@ def _parts_of(scene: Scene, origin: Origin, spelling: str, value: object) -> lis
 
 
 def _judged(
-    trial: Trial, origin: Origin, parts: Sequence[tuple[str, object]], changes: list[Change], left: list[Change]
+    trial: Trial, origin: Creation, parts: Sequence[tuple[str, object]], changes: list[Change], left: list[Change]
 ) -> tuple[Repair, builds.Judgement]:
     scene, place = trial.scene, ast.unparse(origin.place)
-    recipe = Recipe(scene, origin, changes, lambda name: not trial.fails(scene.namespace[name]))
+    recipe = BuildSteps(scene, origin, changes, lambda name: not trial.fails(scene.namespace[name]))
     _require_no_writer(recipe, parts, scene)
     word = re.findall(r"[^\W\d]\w*", place)[-1].strip("_").lower() if "__" not in place else "default"
     definition, build = recipe.written(scene.new_name(f"make_{word}", place))
@@ -152,7 +152,7 @@ def _wrapped(line: str, place: str, build: str, options: str) -> str:
     return "pickle_magic.make_picklable(\n" + "".join(f"    {argument},\n" for argument in arguments) + ")"
 
 
-def _require_no_writer(recipe: Recipe, parts: Sequence[tuple[str, object]], scene: Scene) -> None:
+def _require_no_writer(recipe: BuildSteps, parts: Sequence[tuple[str, object]], scene: Scene) -> None:
     """Native code may empty a file before the guard can stop it, and nothing closes a worker's files."""
     for call in (node for tree in recipe.nodes for node in ast.walk(tree) if isinstance(node, ast.Call)):
         for given in [
@@ -172,7 +172,7 @@ def _require_no_writer(recipe: Recipe, parts: Sequence[tuple[str, object]], scen
 
 
 def _assumptions(
-    recipe: Recipe, parts: Sequence[tuple[str, object]], judgement: builds.Judgement, left: list[Change]
+    recipe: BuildSteps, parts: Sequence[tuple[str, object]], judgement: builds.Judgement, left: list[Change]
 ) -> Iterator[str]:
     names = listing([name for name, _ in parts], 3)
     last = recipe.changes[-1].statement if recipe.changes else recipe.origin.statement
@@ -192,7 +192,7 @@ def _assumptions(
 
 
 def _lasting(
-    recipe: Recipe, cell: str, options: str, left: list[Change]
+    recipe: BuildSteps, cell: str, options: str, left: list[Change]
 ) -> tuple[Insertion | tuple[Source, Splice], ...]:
     """Each creating expression is wrapped where it stands, so that it is written only once."""
     origin = recipe.origin

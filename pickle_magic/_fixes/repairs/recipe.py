@@ -24,7 +24,7 @@ _MOST_STATEMENTS = 25
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class Creation:
     """The expression or statement that made an object, and the way from that object down to the culprit."""
 
     statement: Statement
@@ -38,7 +38,7 @@ class Origin:
         return self.statement.source
 
 
-def origin_of(scene: Scene, expression: str) -> Origin:
+def origin_of(scene: Scene, expression: str) -> Creation:
     links = creation.chain(ast.parse(expression, mode="eval").body)
     root = links[0]
     binding = current_binding(scene.history, root.id) if isinstance(root, ast.Name) else None
@@ -57,7 +57,7 @@ def origin_of(scene: Scene, expression: str) -> Origin:
                 value = assigned_value(statement.source, target)
     while depth + 1 < len(links) and (inner := _part_of(value or node, links[depth + 1 :])):
         value, depth = inner[0], depth + inner[1]
-    return Origin(statement, node, value, links[depth], texts[-1].removeprefix(texts[depth]))
+    return Creation(statement, node, value, links[depth], texts[-1].removeprefix(texts[depth]))
 
 
 def _simple_statement(source: Source, target: ast.AST, name: str) -> ast.stmt:
@@ -100,10 +100,10 @@ def _part_of(made: ast.AST, links: list[ast.expr]) -> tuple[ast.expr, int] | Non
     return (found[-1], 1) if found and isinstance(found[-1], ast.Call | ast.Dict | ast.List | ast.Tuple) else None
 
 
-class Recipe:
+class BuildSteps:
     """The statements in the order in which they ran. A variable that can be sent as it is now is left to travel."""
 
-    def __init__(self, scene: Scene, origin: Origin, changes: list[Change], can_send: Callable[[str], bool]) -> None:
+    def __init__(self, scene: Scene, origin: Creation, changes: list[Change], can_send: Callable[[str], bool]) -> None:
         self._scene, self._can_send = scene, can_send
         self.origin, self.changes = origin, changes
         self.earlier: dict[Order, tuple[Source, ast.stmt]] = {}

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from pickle_magic._check import check_all
-from pickle_magic._ipython.watch.rows import Request
+from pickle_magic._ipython.watch.rows import CheckRequest
 from pickle_magic._ipython.watch.variable_checker import VariableChecker
 from pickle_magic._report import Report
 
@@ -21,7 +21,7 @@ _BETWEEN_UPDATES = 0.1  # seconds
 def run(
     config: PickleMagic,
     checker: VariableChecker,
-    request: Request,
+    request: CheckRequest,
     tell: Callable[[str], None],
 ) -> list[Report]:
     """Check the named variables, or all, and record their reports. `tell` hears what is going on."""

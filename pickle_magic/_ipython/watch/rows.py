@@ -19,7 +19,7 @@ class Moment(NamedTuple):
     cell: int | None  # the execution count of the last cell that had run
 
 
-class Request(NamedTuple):
+class CheckRequest(NamedTuple):
     """A full check that the user asked for."""
 
     names: Sequence[str] | None  # None for all variables

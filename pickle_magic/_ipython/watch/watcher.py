@@ -17,7 +17,7 @@ from pickle_magic._ipython.interrupts import interruptible
 from pickle_magic._ipython.watch.allowance import Allowance
 from pickle_magic._ipython.watch.host import Host
 from pickle_magic._ipython.watch.kept_fixes import KeptFixes
-from pickle_magic._ipython.watch.rows import Request, Row, Update
+from pickle_magic._ipython.watch.rows import CheckRequest, Row, Update
 from pickle_magic._ipython.watch.state import WatchState
 from pickle_magic._ipython.watch.subscribers import Subscriber, Subscribers
 
@@ -57,7 +57,7 @@ class Watcher:
         self._target = config.target
         self._sweep: Sweep | None = None  # None while nobody watches
         self._subscribers = Subscribers()
-        self._requests: deque[Request] = deque()
+        self._requests: deque[CheckRequest] = deque()
         self._paused = self._halted = False
         self._activity = self._error = self._engine = ""
         self._idle_since = self._worked_at = 0.0
@@ -99,7 +99,7 @@ class Watcher:
 
     def request_check(self, names: Sequence[str] | None = None, *, fix: bool = False, live: bool = False) -> None:
         """Check these variables, or all, with the load test, as soon as no cell runs. The reports arrive as rows."""
-        request = Request(names, fix, live)
+        request = CheckRequest(names, fix, live)
         if self._subscribers.all and request not in list(self._requests):
             self._requests.append(request)
             self.flush()

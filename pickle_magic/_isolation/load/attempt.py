@@ -13,7 +13,7 @@ from pickle_magic._inspect.static import describe_error, instance_dict
 from pickle_magic._isolation.guard.audit import Guard
 from pickle_magic._isolation.load.tolerant_unpickler import LoadFailure, TolerantUnpickler
 from pickle_magic._log import caught
-from pickle_magic._targets.base import Worker
+from pickle_magic._targets.transport import Worker
 
 # Every copy lives until the process is killed, so that none of their finalizers runs.
 _copies: list[object] = []

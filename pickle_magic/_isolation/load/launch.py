@@ -15,7 +15,7 @@ from typing import Any
 from pickle_magic import _catalog
 from pickle_magic._isolation.load.server import WORKER_FLAG, Start
 from pickle_magic._libraries.rules import LoadSetting
-from pickle_magic._targets.base import Worker
+from pickle_magic._targets.transport import Worker
 
 # The package's folder leaves the path again at once: a real worker would not have it.
 _PROGRAM = (

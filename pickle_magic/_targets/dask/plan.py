@@ -17,7 +17,9 @@ from distributed.protocol.serialize import ObjectDictSerializer, dask_dumps, das
 from pickle_magic._call import Call
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import CONTAINERS, instance_dict, lineage, package_of
-from pickle_magic._targets.base import (
+from pickle_magic._targets.cloudpickle import cloudpickle_serializer
+from pickle_magic._targets.dask import PACKAGES, set_attributes
+from pickle_magic._targets.transport import (
     Attempt,
     DumpPlan,
     DumpUnit,
@@ -28,8 +30,6 @@ from pickle_magic._targets.base import (
     Worker,
     in_one_piece,
 )
-from pickle_magic._targets.cloudpickle import cloudpickle_serializer
-from pickle_magic._targets.dask import PACKAGES, set_attributes
 
 _WORKER = Worker(inherits_path=True)
 _SMALL_PICKLE = 1000  # below this, Dask dumps a frame or an array that mentions `__main__` again with cloudpickle

@@ -7,9 +7,9 @@ from types import FunctionType
 import joblib
 
 from pickle_magic._inspect.static import home_module, instance_dict
-from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, Transport, Worker, in_one_piece
 from pickle_magic._targets.cloudpickle import cloudpickle_serializer
 from pickle_magic._targets.multiprocessing.plan import spawned_worker
+from pickle_magic._targets.transport import DumpPlan, DumpUnit, Part, Serializer, Transport, Worker, in_one_piece
 
 _WORKER = Worker(inherits_path=True)
 _MAPPED_ABOVE = 2**20  # the default of `max_nbytes`; a larger array is mapped from a file

@@ -10,7 +10,7 @@ from typing import Any
 from pickle_magic import _catalog
 from pickle_magic._inspect.static import instance_dict
 from pickle_magic._libraries.base import Launcher
-from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, Transport, Worker, in_one_piece
+from pickle_magic._targets.transport import DumpPlan, DumpUnit, Part, Serializer, Transport, Worker, in_one_piece
 
 TASKS = Serializer(reduction.ForkingPickler, pickle.DEFAULT_PROTOCOL)
 

@@ -14,7 +14,16 @@ from pickle_magic._call import Call
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import class_dict, closure_values, home_module, instance_dict, is_class
 from pickle_magic._targets import deepcopy
-from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, SizeLimit, Transport, Worker, call_parts
+from pickle_magic._targets.transport import (
+    DumpPlan,
+    DumpUnit,
+    Part,
+    Serializer,
+    SizeLimit,
+    Transport,
+    Worker,
+    call_parts,
+)
 
 _REMEDY = "put the large objects in the object store with `ray.put(...)` or `tune.with_parameters(...)`, and pass them"
 

@@ -9,7 +9,16 @@ from pyspark import cloudpickle
 
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.static import home_module, instance_dict
-from pickle_magic._targets.base import DumpPlan, DumpUnit, Part, Serializer, SizeLimit, Transport, Worker, in_one_piece
+from pickle_magic._targets.transport import (
+    DumpPlan,
+    DumpUnit,
+    Part,
+    Serializer,
+    SizeLimit,
+    Transport,
+    Worker,
+    in_one_piece,
+)
 
 _MESSAGE = SizeLimit(
     128 * 2**20,

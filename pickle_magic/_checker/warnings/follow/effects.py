@@ -37,7 +37,7 @@ class Read(NamedTuple):
     site: Site
 
 
-class Change(NamedTuple):
+class Mutation(NamedTuple):
     what: Live  # the variable or attribute that is assigned, or the object whose content changes
     path: tuple[Place, ...]  # ends with the place that changes
     how: How
@@ -56,7 +56,7 @@ class Draw(NamedTuple):
 @dataclass
 class Effects:
     reads: list[Read] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Mutation] = field(default_factory=list)
     draws: list[Draw] = field(default_factory=list)
     reseeded: set[int] = field(default_factory=set)  # the ids of generators
     modules: dict[int, tuple[ModuleType, Site | None]] = field(default_factory=dict)  # the user's, sent by name
@@ -66,7 +66,7 @@ class Effects:
     is_complete: bool = True  # no limit cut it short
 
 
-def overlaps(read: Read, change: Change) -> bool:
+def overlaps(read: Read, change: Mutation) -> bool:
     """Whether a read goes through the place that changes, or takes in an object that holds that place."""
     path = read.what.contents
     if not path:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pickle_magic._checker.warnings.follow.effects import Effects, Read, Site, Use
-from pickle_magic._checker.warnings.follow.frames import Frame
+from pickle_magic._checker.warnings.follow.frames import FollowedCall
 from pickle_magic._checker.warnings.follow.lookup import Lookup, is_users_instance
 from pickle_magic._checker.warnings.follow.meanings import Bound, Constant, Fresh, Home, Inner, Live, Several, Value
 from pickle_magic._inspect.static import ATOMS, MISSING, instance_dict, is_class, is_module
@@ -24,7 +24,7 @@ class TooLong(Exception):
 
 
 class ExpressionFollower(ABC):
-    def __init__(self, lookup: Lookup, frame: Frame, check_time: Callable[[], None]) -> None:
+    def __init__(self, lookup: Lookup, frame: FollowedCall, check_time: Callable[[], None]) -> None:
         self.effects = Effects()
         self.lookup = lookup
         self.frame = frame

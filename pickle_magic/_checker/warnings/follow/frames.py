@@ -21,24 +21,24 @@ _definitions: dict[int, tuple[weakref.ref[CodeType], Definition | None]] = {}
 
 
 @dataclass(eq=False)
-class Frame:
+class FollowedCall:
     source: Source
     globals: Mapping[str, object]
     home: Home  # of the globals
     code: CodeType | None = None  # None for a cell
     cells: Mapping[str, CellType] = field(default_factory=dict)
-    outer: Frame | None = None
+    outer: FollowedCall | None = None
     names: dict[str, Value] = field(default_factory=dict)  # every local name
     receiver: Value = None  # the first argument, for `super()`
     results: list[Value] = field(default_factory=list)
 
-    def inside(self, names: dict[str, Value]) -> Frame:
+    def inside(self, names: dict[str, Value]) -> FollowedCall:
         """The frame of a function or a comprehension that is defined in this one."""
-        return Frame(self.source, self.globals, self.home, self.code, self.cells, self, names, self.receiver)
+        return FollowedCall(self.source, self.globals, self.home, self.code, self.cells, self, names, self.receiver)
 
-    def owner_of(self, name: str) -> Frame | None:
+    def owner_of(self, name: str) -> FollowedCall | None:
         """The frame in which the name is local, if there is one."""
-        frame: Frame | None = self
+        frame: FollowedCall | None = self
         while frame is not None and name not in frame.names:
             frame = frame.outer
         return frame

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from types import FunctionType
 
 from pickle_magic import _catalog, _targets
-from pickle_magic._checker.warnings.follow.effects import Change, Draw, How, Use
+from pickle_magic._checker.warnings.follow.effects import Draw, How, Mutation, Use
 from pickle_magic._checker.warnings.follow.lookup import mutable_kind, random_kind
 from pickle_magic._checker.warnings.follow.meanings import Bound, Constant, Inner, Live, Value
 from pickle_magic._checker.warnings.follow.statements import StatementFollower, is_data
@@ -66,7 +66,7 @@ class LibraryCallFollower(StatementFollower):
             self.note_read(item, "test", node)
             if method.attr == "setdefault" and holder.contents:
                 place = self.lookup.item_place(holder, None).path
-                self.effects.changes.append(Change(holder, place, "set", self.site(node), is_default=True))
+                self.effects.changes.append(Mutation(holder, place, "set", self.site(node), is_default=True))
             return item
         kind = mutable_kind(holder.value) if is_dict and method.attr == "update" else None
         if kind and "update" in kind.sets.split() and (keys := _written_keys(node)):

@@ -10,7 +10,7 @@ from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 from pickle_magic import _catalog
-from pickle_magic._checker.warnings.follow.frames import Frame, spelling
+from pickle_magic._checker.warnings.follow.frames import FollowedCall, spelling
 from pickle_magic._checker.warnings.follow.meanings import ANY, Bound, Fresh, Home, Live, Place, Value
 from pickle_magic._inspect.ownership import is_user_module, is_users
 from pickle_magic._inspect.patterns import has_type
@@ -77,7 +77,7 @@ class Lookup:
         module = sys.modules.get(name)
         return None if module is None else Live(module, name, Home.LIBRARY)
 
-    def name(self, name: str, frame: Frame) -> Value:
+    def name(self, name: str, frame: FollowedCall) -> Value:
         if owner := frame.owner_of(name):
             return owner.names[name]
         if name in frame.cells:
@@ -89,7 +89,7 @@ class Lookup:
         value = frame.globals.get(name, MISSING)
         return None if value is MISSING else self._found(value, name, frame.home, (Place(frame.globals, name),))
 
-    def variable(self, name: str, frame: Frame) -> Live:
+    def variable(self, name: str, frame: FollowedCall) -> Live:
         """A global or a closure variable that is being assigned."""
         if name in frame.cells:
             return Live(MISSING, name, frame.home, (Place(frame.cells[name], name),))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pickle_magic._inspect.static import MISSING
 
 if TYPE_CHECKING:
-    from pickle_magic._checker.warnings.follow.frames import Frame
+    from pickle_magic._checker.warnings.follow.frames import FollowedCall
 
 ANY: Any = object()  # the key of an item that is not known, or of all of them
 
@@ -80,7 +80,7 @@ class Inner:
     """A function or a lambda that the code defines."""
 
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-    frame: Frame
+    frame: FollowedCall
 
 
 @dataclass(frozen=True, eq=False)

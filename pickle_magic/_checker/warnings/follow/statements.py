@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pickle_magic._checker.warnings.follow.effects import Change, How
+from pickle_magic._checker.warnings.follow.effects import How, Mutation
 from pickle_magic._checker.warnings.follow.evaluation import ExpressionFollower
 from pickle_magic._checker.warnings.follow.frames import spelling
 from pickle_magic._checker.warnings.follow.lookup import is_users_instance, mutable_kind, random_kind
@@ -218,7 +218,7 @@ class StatementFollower(ExpressionFollower):
         subscript: str = "",
     ) -> None:
         if path:
-            self.effects.changes.append(Change(what, path, how, self.site(node), new, subscript))
+            self.effects.changes.append(Mutation(what, path, how, self.site(node), new, subscript))
             if not self.is_replay and (how == "set" or path is what.path):
                 self.lookup.replace(path[-1])
 

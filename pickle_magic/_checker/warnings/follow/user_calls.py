@@ -12,7 +12,7 @@ from typing import Any
 from pickle_magic import _catalog, _targets
 from pickle_magic._checker.warnings.follow import held
 from pickle_magic._checker.warnings.follow.effects import Use
-from pickle_magic._checker.warnings.follow.frames import Definition, Frame, local_names
+from pickle_magic._checker.warnings.follow.frames import Definition, FollowedCall, local_names
 from pickle_magic._checker.warnings.follow.library_calls import GLANCES, TESTS, LibraryCallFollower, starts_workers
 from pickle_magic._checker.warnings.follow.lookup import Lookup, is_users_instance, mutable_kind, random_kind
 from pickle_magic._checker.warnings.follow.meanings import Bound, Constant, Fresh, Home, Inner, Live, Place, Value
@@ -37,7 +37,7 @@ class Follower(LibraryCallFollower):
     def __init__(
         self,
         lookup: Lookup,
-        frame: Frame,
+        frame: FollowedCall,
         check_time: Callable[[], None],
         definition_of: Callable[[FunctionType], Definition | None],
     ) -> None:
@@ -126,13 +126,13 @@ class Follower(LibraryCallFollower):
             name: Constant(value) if type(value) in ATOMS else Live(value, name, at, (Place(function, name),))
             for name, value in given.items()
         }
-        frame = Frame(definition[0], function.__globals__, home, code, cells)
+        frame = FollowedCall(definition[0], function.__globals__, home, code, cells)
         return self._enter(definition[1], frame, defaults, arguments, keywords)
 
     def _enter(
         self,
         node: Function | ast.Lambda,
-        frame: Frame,
+        frame: FollowedCall,
         defaults: dict[str, Value],
         arguments: Sequence[Value],
         keywords: dict[str, Value],

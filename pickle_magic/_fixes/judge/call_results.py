@@ -12,15 +12,15 @@ from typing import Any
 
 from pickle_magic import _targets
 from pickle_magic._call import Call
-from pickle_magic._fixes.cell import Cell
 from pickle_magic._fixes.judge import differences, in_worker
 from pickle_magic._fixes.judge.in_worker import Result
 from pickle_magic._fixes.repair import NoFix
 from pickle_magic._fixes.trial import STOPS_CONNECTIONS, Trial
+from pickle_magic._fixes.write_cell import Cell
 from pickle_magic._isolation.guard import linux
 from pickle_magic._isolation.snapshot import process as snapshot
 from pickle_magic._request import Subject
-from pickle_magic._sending.definitions import dump_code
+from pickle_magic._sending.embedding import dump_code
 from pickle_magic._wording import code
 
 _SECONDS = 5
