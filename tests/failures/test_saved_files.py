@@ -46,8 +46,10 @@ def test_a_module_that_is_not_here_and_nothing_runs_twice(kernel, reader):
             def __reduce__(self): return os.system, ("echo >> loads",)
     """)
     kernel.run(save.format("[Marks(), features.clean]") + "\ndel sys.modules['features']; os.remove('features.py')")
+    kernel.run(f"try:\n    {load}\nexcept ModuleNotFoundError: pass")
+    by_the_reader = (kernel.folder / "loads").read_text()  # pandas tries a second time by itself
     assert "it needs the module `features`" in explanation(kernel.attempt(load))
-    assert len((kernel.folder / "loads").read_text().splitlines()) == 1
+    assert (kernel.folder / "loads").read_text() == 2 * by_the_reader
     (kernel.folder / "loads").unlink()
 
 
