@@ -23,7 +23,9 @@ from pickle_magic._targets.signs import MISSING_NAME, CellFailure
 
 _LARGEST_SCAN = 2**28
 _SCAN_SECONDS = 2
-_CUT_SHORT = re.compile(r"EOFError|data was truncated|exhausted before end of frame|unexpected EOF|EOF: reading|struct\.error: unpack")
+_CUT_SHORT = re.compile(
+    r"EOFError|data was truncated|exhausted before end of frame|unexpected EOF|EOF: reading|struct\.error: unpack"
+)
 _NOT_ALLOWED = re.compile(r"Unsupported global: GLOBAL (\S+)\.(\w+) was not an allowed")
 
 

@@ -134,7 +134,9 @@ def started(monkeypatch):
 
 
 def check_many(notebook, *names):
-    return [str(report.status) for report in check_all([Subject(name, notebook[name]) for name in names], Options())]
+    reports = check_all([Subject(name, notebook[name]) for name in names], Options())
+    print(*(report.reason for report in reports), sep="\n")  # shown if the test fails
+    return [str(report.status) for report in reports]
 
 
 def test_many_variables_share_their_processes(notebook, started, has_snapshot):

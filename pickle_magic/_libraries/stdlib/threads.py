@@ -138,7 +138,7 @@ ENTRIES = [
     TypeAdvice(
         "concurrent.futures.*Future _asyncio.Future asyncio.futures.Future multiprocessing.pool.ApplyResult",
         "a future",
-        "a future stands for work that is running in this process",
+        "a future waits for a result that only this process will get",
         instead="wait for {it} here, and keep its result in its place",
     ),
     TypeAdvice(

@@ -43,7 +43,8 @@ def _is_delayed(value: object) -> bool:
 
 
 def _is_in_use() -> bool:
-    return instance_dict(sys.modules.get("joblib.externals.loky.reusable_executor")).get("_executor") is not None
+    executor = instance_dict(sys.modules.get("joblib.externals.loky.reusable_executor")).get("_executor")
+    return instance_dict(instance_dict(executor).get("_flags")).get("shutdown") is False
 
 
 def _dump(trace: Trace) -> CellFailure | None:

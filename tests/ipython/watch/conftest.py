@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from support.page import Page
@@ -26,6 +28,8 @@ class Watched:
 
 @pytest.fixture
 def watched(notebook):
+    if loky := sys.modules.get("joblib.externals.loky"):  # an earlier test's workers would be the engine in use
+        loky.get_reusable_executor().shutdown()
     # Budgets are wall time: these leave room for a loaded machine.
     notebook.run(
         "%load_ext pickle_magic",

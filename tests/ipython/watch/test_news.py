@@ -89,8 +89,8 @@ def test_a_warning_of_a_wrong_result_is_told_once_unless_it_is_ignored(lines):
 @pytest.mark.heavy
 def test_a_loader_gets_a_line_where_a_bare_handle_gets_none(lines):
     need_modules("torch")
-    lines("from torch.utils.data import DataLoader")
-    [line] = lines("lock = threading.Lock()\nloader = DataLoader([lock], num_workers=1)")
+    lines("from torch.utils.data import DataLoader\nlock = threading.Lock()")
+    [line] = lines("loader = DataLoader([lock], num_workers=1, multiprocessing_context='spawn')")
     assert "`loader` fails" in line
 
 
