@@ -23,10 +23,9 @@ def hangs_and_says(kernel, code, words):
     "code",
     [
         "with spawn.Pool(1) as pool:\n    result = pool.apply_async(work)\n    result.get()",
-        "spawn.Process(target=work, args=[list(map(str, range(200_000)))]).start()",
         "queue = spawn.Queue()\nchild = spawn.Process(target=work, args=[queue])\nchild.start()\nqueue.get()",
     ],
-    ids=["get", "start", "queue"],
+    ids=["get", "queue"],
 )
 @pytest.mark.posix
 def test_a_hang_is_explained_while_it_lasts(kernel, code):
@@ -41,7 +40,7 @@ def test_a_pool_that_cannot_be_interrupted_has_spoken_before(start_kernel):
 
 
 def test_a_spawned_process_that_leaves_a_large_argument_unread(start_kernel):
-    """The pipe breaks on Windows, and the write hangs elsewhere."""
+    """The pipe breaks on Windows and in recent Pythons, and the write hangs elsewhere."""
     kernel = start_kernel()
     kernel.run(
         "%load_ext pickle_magic\nimport multiprocessing\ndef work(n): pass\nrows = list(map(str, range(200_000)))"

@@ -30,7 +30,8 @@ def test_a_value_that_no_cell_shows_is_never_written_into_a_fix(workshop, monkey
 def test_the_edit_goes_between_the_definition_and_the_pickling_in_one_cell(workshop):
     cell = f'%%time\nimport cloudpickle\nif True:\n    db = sqlite3.connect("stock.db")  # ours\n{TASK}\n'
     cell += "sent = cloudpickle.dumps(task)"
-    assert workshop.notebook.shell.run_cell(cell, store_history=True).error_in_exec
+    workshop.notebook.shell.run_cell(cell, store_history=True)
+    assert "sent" not in workshop.notebook.shell.user_ns  # under IPython 7, `%%time` keeps the error to itself
     [edit] = (fix := workshop.repair("task")).edits
     assert edit.after == cell.replace("%%time\n", "%%time\nimport pickle_magic\n").replace(
         "ours\n", "ours\n    pickle_magic.make_picklable(db)\n"

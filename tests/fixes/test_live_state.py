@@ -166,7 +166,7 @@ def test_the_notebook_does_not_write_over_what_a_worker_has_added(workshop):
     if sys.platform == "win32":
         assert "mode 'a'" in workshop.refusal("add")
         return
-    assert "may append" in workshop.repair("add").assumptions[0]
+    assert "write each record in one call" in workshop.repair("add").assumptions[0]
     workshop.on_worker("add", "obj('cd')")
     workshop.run("add('ef')\nout.close()")
     assert (workshop.folder / "out.csv").read_bytes() == b"a;b\r\nc;d\r\ne;f\r\n"

@@ -128,15 +128,19 @@ def test_a_notebook_definition_is_certain_to_be_missing_only_for_a_worker(notebo
 @pytest.fixture
 def started(monkeypatch):
     """The processes that checks start."""
-    processes, start = [], subprocess.Popen
-    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: processes.append(start(*a, **k)) or processes[-1])
+    processes = []
+
+    class Noted(subprocess.Popen):
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            processes.append(self)
+
+    monkeypatch.setattr(subprocess, "Popen", Noted)
     return processes
 
 
 def check_many(notebook, *names):
-    reports = check_all([Subject(name, notebook[name]) for name in names], Options())
-    print(*(report.reason for report in reports), sep="\n")  # shown if the test fails
-    return [str(report.status) for report in reports]
+    return [str(report.status) for report in check_all([Subject(name, notebook[name]) for name in names], Options())]
 
 
 def test_many_variables_share_their_processes(notebook, started, has_snapshot):
