@@ -172,7 +172,7 @@ def test_one_load_does_not_hide_the_failure_of_the_next(notebook, tmp_path, left
 
 def test_a_load_that_hangs_is_unknown_with_its_place(notebook):
     notebook.run("import time\nclass A:\n def __setstate__(s, state):\n  time.sleep(600)\nx = A(); x.n = 1")
-    report = notebook.check("x", timeout=20 if sys.platform == "win32" else 3)  # a process starts slowly there
+    report = notebook.check("x", timeout=12 if sys.platform == "win32" else 3)  # a process starts slowly there
     assert report.status == "unknown"
     assert "ran out of time in `__setstate__` (a cell, line 4)" in report.reason
 

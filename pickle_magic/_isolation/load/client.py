@@ -66,7 +66,7 @@ class Loader:
         send(process, request)
         pause = 0.0001
         while not request.answer.exists():
-            # The process stops itself at the deadline, which its own start has delayed a little.
+            # The process stops itself at the deadline.
             if process.poll() is not None or time.monotonic() > deadline + 0.5:
                 code, late = process.poll(), time.monotonic() >= deadline
                 self._end(key)

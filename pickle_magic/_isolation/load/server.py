@@ -6,7 +6,8 @@ import faulthandler
 import os
 import pickle
 import sys
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -37,6 +38,12 @@ class Request:
     probe: str
     seconds: float
     answer: Path
+    sent_at: float = field(default_factory=time.time)
+
+    @property
+    def seconds_left(self) -> float:
+        """The start of the process has taken a part of them."""
+        return max(self.sent_at + self.seconds - time.time(), 0.001)
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,7 @@ def serve() -> None:
         while True:
             request: Request = pickle.load(requests)
             # Records where a load hangs, and ends this process even if the kernel is gone.
-            faulthandler.dump_traceback_later(request.seconds, file=trace, exit=True)
+            faulthandler.dump_traceback_later(request.seconds_left, file=trace, exit=True)
             loaded = load_as_worker(start, request, guard)
             faulthandler.cancel_dump_traceback_later()
             answer(request, Answer(None if leftovers.used else loaded, leftovers.could_hide_failures()))

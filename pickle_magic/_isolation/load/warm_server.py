@@ -100,7 +100,7 @@ class _WarmProcess:
         )
 
     def _load(self, request: Request) -> WarmAnswer:
-        deadline = time.monotonic() + request.seconds
+        deadline = time.monotonic() + request.seconds_left
         while True:
             before = _files_in(self._start.folder)
             outcome = self._try_in_child(request, deadline)
