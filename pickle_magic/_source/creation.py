@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import copy
 import re
 import symtable
 import warnings
@@ -164,13 +165,26 @@ def _is_stored(name: ast.Name) -> bool:
     return isinstance(name.ctx, ast.Store)
 
 
+class _WithoutWrappers(ast.NodeTransformer):
+    """Turns `rebuildable(lambda: x)` back into `x`: a lasting edit does not change what a statement makes."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(package), "rebuildable"), [ast.Lambda(body=body)]) if (
+                package == PACKAGE
+            ):
+                return self.generic_visit(body)
+        return self.generic_visit(node)
+
+
 def _newest_with(history: History, piece: ast.AST, own: ast.AST, before: Order | None) -> Statement | None:
-    wanted, function = ast.dump(piece), getattr(own, "name", None)
+    wanted, function = ast.dump(_WithoutWrappers().visit(copy.deepcopy(piece))), getattr(own, "name", None)
     mention = next((node.id for node in ast.walk(piece) if isinstance(node, ast.Name)), "")
     for statement in statements(history, mention, newest_first=True):
-        is_copy = is_ours(statement.node) or (function and getattr(statement.node, "name", None) == function)
+        plain = _WithoutWrappers().visit(copy.deepcopy(statement.node))
+        is_copy = is_ours(plain) or (function and getattr(plain, "name", None) == function)
         if (before is None or statement.order <= before) and not is_copy:
-            parts = (node for node in ast.walk(statement.node) if type(node) is type(piece))
+            parts = (node for node in ast.walk(plain) if type(node) is type(piece))
             if any(ast.dump(node) == wanted for node in parts):
                 return statement
     return None
