@@ -1,3 +1,4 @@
+import linecache
 import os
 import sys
 import textwrap
@@ -89,6 +90,10 @@ def notebook(tmp_path, monkeypatch):
         shell.extension_manager.unload_extension(name)
     shell.user_ns.clear()
     shell.cleanup()
+    # IPython 7 keeps the cells of every shell there, and the next notebook would take them for its own.
+    for cache in (linecache.cache, getattr(linecache, "_ipython_cache", {})):
+        for name in [name for name in cache if name.startswith("<ipython-input-")]:
+            del cache[name]
     InteractiveShell.clear_instance()
     written = {path.stem for path in tmp_path.rglob("*.py")} | {path.parent.name for path in tmp_path.rglob("*.py")}
     for name in set(sys.modules) - imported_before:

@@ -61,4 +61,4 @@ class Page:
 
 
 def _outline(state, report):
-    return state, report and (report.type_name, [(c.expression, c.type_name) for c in report.culprits])
+    return state, report is not None and (report.type_name, [(c.expression, c.type_name) for c in report.culprits])

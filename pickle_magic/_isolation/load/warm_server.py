@@ -22,6 +22,7 @@ from importlib.machinery import all_suffixes
 from os import scandir, stat  # taken before the guard wraps them, which is slow for thousands of files
 from pathlib import Path
 
+from pickle_magic._inspect.ownership import is_user_file
 from pickle_magic._inspect.static import instance_dict
 from pickle_magic._isolation.guard import linux
 from pickle_magic._isolation.load.attempt import Loaded
@@ -79,6 +80,7 @@ class _WarmProcess:
         self._start = start
         self._requests = os.fdopen(os.open(requests_pipe(start.folder), os.O_RDWR), "rb")
         self._guard, self._trace = set_up(start)
+        is_user_file(os.__file__, "os")  # its first call imports, which it could not do from inside an import hook
         self._imported: set[str] = set()
         self._import_seconds = 0.0
         self._stamps = _module_stamps()
