@@ -16,6 +16,7 @@ from pickle_magic._source.history import History
 from pickle_magic._source.parsed import Function, Source
 
 GLOBAL_ACCESS = frozenset({"LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS"})
+_OPERATORS = frozenset(dis.opmap[name] for name in ("BINARY_OP", "COMPARE_OP", "IS_OP", "CONTAINS_OP"))
 CLOSURE_ACCESS = frozenset({"LOAD_DEREF", "STORE_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF"})
 
 
@@ -173,11 +174,16 @@ def is_alike(one: CodeType, other: CodeType) -> bool:
     # The bytecode itself differs with what else was compiled in the same go.
     def outline(code: CodeType) -> list[object]:
         return [
-            (inner.co_qualname, inner.co_names, inner.co_varnames, _plain_constants(inner))
+            (inner.co_qualname, inner.co_names, inner.co_varnames, _plain_constants(inner), _operators(inner))
             for inner in nested_code(code)
         ]
 
     return outline(one) == outline(other)
+
+
+def _operators(code: CodeType) -> list[tuple[int, int]]:
+    steps = zip(code.co_code[::2], code.co_code[1::2], strict=True)
+    return [step for step in steps if step[0] in _OPERATORS]
 
 
 def _plain_constants(code: CodeType) -> list[object]:

@@ -77,6 +77,14 @@ def test_each_kind_of_edge_has_its_line(notebook, holder, kind, name, expected):
     assert shown(used(notebook, holder, kind, name)) == ("In[1]", *expected)
 
 
+def test_a_file_in_which_only_an_operator_was_edited_gives_no_location(notebook, tmp_path):
+    (tmp_path / "margins.py").write_text("def margin(a, b): return a - b")
+    notebook.run("import margins\npair = [margins.margin]")
+    assert created_through(notebook, "pair[0]", "pair", "item", "") is not None
+    (tmp_path / "margins.py").write_text("def margin(a, b): return a // b")
+    assert created_through(notebook, "pair[0]", "pair", "item", "") is None
+
+
 def test_lambdas_on_one_line_are_told_apart(notebook):
     notebook.run("pair = [lambda x: x + 1, lambda x: x - 1, lambda: lambda: 0]")
     texts = [shown(created_through(notebook, e, "pair", "item", ""))[2] for e in ("pair[0]", "pair[1]", "pair[2]()")]
