@@ -1,3 +1,4 @@
+import atexit
 import linecache
 import os
 import sys
@@ -90,6 +91,7 @@ def notebook(tmp_path, monkeypatch):
         shell.extension_manager.unload_extension(name)
     shell.user_ns.clear()
     shell.cleanup()
+    atexit.unregister(shell.atexit_operations)  # each would run a full garbage collection as pytest ends
     # IPython 7 keeps the cells of every shell there, and the next notebook would take them for its own.
     for cache in (linecache.cache, getattr(linecache, "_ipython_cache", {})):
         for name in [name for name in cache if name.startswith("<ipython-input-")]:
