@@ -77,7 +77,7 @@ def test_a_payload_over_the_limit_ranks_what_makes_it_large(ray):
         "import numpy; small, large = numpy.ones(1_000_000), {'rows': numpy.ones(13_000_000)}",
         "def helper(): return large\ndef x(): return small, helper()",
     )
-    report = ray.check("x", target="ray", load=False)
+    report = ray.check("x", target="ray:code", load=False)
     [warning] = report.warnings
     assert report.status == "dump"
     assert "Ray refuses" in warning.headline

@@ -96,7 +96,8 @@ def _units(value: Any, as_code: bool) -> Iterator[DumpUnit]:
         if "setup" in class_dict(value):
             yield from _parameters(_cells(class_dict(value)["setup"], ".setup"))
     elif as_code or is_class(value) or type(value) is FunctionType:
-        yield DumpUnit(value, _code_transport())
+        # A bare function may also go as an argument, for which there is no limit.
+        yield DumpUnit(value, _code_transport(is_certain=as_code))
     else:
         yield _data(value)
 
@@ -161,12 +162,12 @@ def _parameters(cells: dict[str, Part]) -> Iterator[DumpUnit]:
         yield _data(value).inside(part.inside(cells["parameter_registry"]))
 
 
-def _code_transport() -> Transport:
+def _code_transport(*, is_certain: bool = True) -> Transport:
     constants = ray._private.ray_constants
     most = constants.FUNCTION_SIZE_ERROR_THRESHOLD
     refusal = f"ValueError: the function or class is too large (FUNCTION_SIZE_ERROR_THRESHOLD={most // 2**20} MiB)"
     size_limits = (
-        SizeLimit(most, "Ray refuses a function or class this large", _REMEDY, refusal),
+        SizeLimit(most, "Ray refuses a function or class this large", _REMEDY, refusal if is_certain else ""),
         SizeLimit(constants.FUNCTION_SIZE_WARN_THRESHOLD, "Ray warns of a function or class this large", _REMEDY),
     )
     return replace(_transport(), size_limits=size_limits)
