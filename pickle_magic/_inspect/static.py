@@ -97,6 +97,11 @@ def home_module(value: object) -> str:
     return class_module(value if is_class(value) else type(value))
 
 
+def is_closure_from(value: object, module: str) -> bool:
+    """Whether this is a closure that the module's code made, as a decorator's wrapper is."""
+    return type(value) is FunctionType and home_module(value) == module and bool(value.__closure__)
+
+
 def package_of(value: object) -> str:
     return home_module(value).partition(".")[0]
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import sys
 from dataclasses import replace
-from types import FunctionType
 
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.peek import attribute
 from pickle_magic._inspect.static import (
     MISSING,
-    home_module,
     instance_dict,
+    is_closure_from,
 )
 from pickle_magic._inspect.trace import Trace
 from pickle_magic._libraries.base import Sender
@@ -39,7 +38,7 @@ def _sending() -> Sending:
 
 
 def _is_delayed(value: object) -> bool:
-    return type(value) is FunctionType and home_module(value) == "joblib.parallel" and bool(value.__closure__)
+    return is_closure_from(value, "joblib.parallel")
 
 
 def _is_in_use() -> bool:

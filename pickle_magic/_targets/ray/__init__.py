@@ -8,9 +8,9 @@ from types import FunctionType
 
 from pickle_magic._inspect.patterns import matches
 from pickle_magic._inspect.static import (
-    home_module,
     instance_dict,
     is_class,
+    is_closure_from,
     lineage,
 )
 from pickle_magic._libraries.base import Launcher, LibraryName, Sender, TypeAdvice
@@ -32,7 +32,7 @@ def _sending() -> Sending:
 
 def _is_wrapper(value: object) -> bool:
     if type(value) is FunctionType:
-        return home_module(value) == "ray.tune.trainable.util" and bool(value.__closure__)
+        return is_closure_from(value, "ray.tune.trainable.util")
     return any(matches(_WRAPPERS, name) for name in lineage(value if is_class(value) else type(value)))
 
 

@@ -11,9 +11,9 @@ from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.peek import attribute
 from pickle_magic._inspect.static import (
     MISSING,
-    home_module,
     instance_dict,
     is_class,
+    is_closure_from,
 )
 from pickle_magic._libraries.base import LibraryName, Sender, TypeAdvice
 from pickle_magic._libraries.rules import ClassRule, Dump, Reduction
@@ -29,7 +29,7 @@ def _sending() -> Sending:
 
 def _is_wrapper(value: object) -> bool:
     if type(value) is FunctionType:
-        return home_module(value) == "pyspark.sql.udf" and bool(value.__closure__)
+        return is_closure_from(value, "pyspark.sql.udf")
     return has_type(value, "pyspark.*.RDD pyspark.sql.udf.UserDefinedFunction")
 
 
