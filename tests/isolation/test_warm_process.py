@@ -68,6 +68,9 @@ class Warm:
                     found.add(process.pid)
         return found
 
+    def has_written(self):
+        return any("loading" in file for _, _, files in os.walk(self.temp) for file in files)
+
     def wait_until_gone(self):
         wait_until(lambda: not self.processes() and not list(self.temp.glob("pickle-magic-*")))
 
@@ -142,8 +145,9 @@ def test_what_does_not_work_in_a_fork_is_loaded_in_a_new_process(warm):
 
 
 def test_it_ends_on_an_interrupt_after_a_timeout_and_with_the_kernel(warm):
-    request = warm.kernel.send("pickle_magic.check(slow.OnLoad('time.sleep(600)'), timeout=600)")
-    wait_until(lambda: len(warm.processes()) > 2)  # a fork has joined the warm process and its supervisor
+    hangs = "open('loading', 'w').close(); time.sleep(600)"
+    request = warm.kernel.send(f"pickle_magic.check(slow.OnLoad({hangs!r}), timeout=600)")
+    wait_until(warm.has_written)  # an interrupt during the dump would rightly leave the warm process alone
     warm.kernel.manager.interrupt_kernel()
     assert warm.kernel.collect(request).error == "KeyboardInterrupt"
     warm.wait_until_gone()

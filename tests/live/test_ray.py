@@ -178,7 +178,7 @@ def test_an_exception_that_does_not_come_back_is_named(kernel):
 
 def test_a_function_that_is_too_large_fails_and_is_explained(kernel):
     kernel.run("table = np.zeros(13_000_000)\ndef looks_up(x=0): return table[x]")
-    assert kernel.value("str(pickle_magic.check(looks_up, target='ray', load=False).status)") == "dump"
+    assert kernel.value("str(pickle_magic.check(looks_up, target='ray:code', load=False).status)") == "dump"
     text = explanation(kernel.attempt(TASK.send.format("looks_up")))
     kernel.run("del table")
     assert "104 MB  table" in text

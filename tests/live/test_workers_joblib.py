@@ -34,7 +34,7 @@ def test_an_edited_helper_until_the_workers_are_ended(kernel):
     assert warning["headline"].startswith("`prices.py` was edited, and `RATE` is still as before on")
 
     kernel.run(warning["help"].split("`")[1])
-    assert "no worker at the moment" in report_of(kernel, "prices.net", live=True)["reason"]
+    assert "none of them is running" in report_of(kernel, "prices.net", live=True)["reason"]
     assert kernel.value(RUN) == {20}
     assert warned_of(report_of(kernel, "prices.net")) == warned_of(report_of(kernel, "prices.net", live=True)) == []
 
