@@ -72,6 +72,21 @@ def cut_short(file: SavedFile, size: int | None) -> Report:
     )
 
 
+def other_format(file: SavedFile, what: str, remedy: str) -> Report:
+    return _report(file, ErrorId.LOAD_ERROR, f"it is {what}", "a file's name says nothing of its format", remedy)
+
+
+def opened_as_text(file: SavedFile) -> Report:
+    remedy = 'open it with the mode "rb"'
+    return _report(file, ErrorId.LOAD_ERROR, "it was opened as text", "a pickle is binary data", remedy)
+
+
+def saved_by_python_2(file: SavedFile) -> Report:
+    note = "Python 2 did not tell text from bytes, and the file holds some that are not ASCII"
+    remedy = 'pass `encoding="latin1"`, which is right for NumPy arrays and dates'
+    return _report(file, ErrorId.LOAD_ERROR, "Python 2 saved it", note, remedy)
+
+
 def read_to_the_end(file: SavedFile) -> Report:
     return _report(
         file,

@@ -92,7 +92,9 @@ def _plain_pickle(trace: Trace) -> CellFailure | None:
             if engine or "dumps(" in words or not call.args:
                 return CellFailure(trace, engine or ("cloudpickle" if "cloudpickle" in words else "pickle"), "load")
             file = call.args[0]
-            if isinstance(file, ast.Call) and file.args:  # as in `pickle.load(open(path, "rb"))`
+            if (
+                isinstance(file, ast.Call) and file.args and ast.unparse(file.func) == "open"
+            ):  # as in `pickle.load(open(path, "rb"))`
                 file = file.args[0]
             found = file.value if isinstance(file, ast.Constant) else frame.resolve(file)
             if function is pickle.load:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import io
 import os
+import pickle
 import pickletools
 import re
 import sys
@@ -16,6 +17,8 @@ from pathlib import PurePath
 from typing import IO, Any
 
 from pickle_magic._advice import by_file
+from pickle_magic._failures import file_formats
+from pickle_magic._failures.file_formats import FileFormat
 from pickle_magic._inspect.static import describe_error, instance_dict, is_module
 from pickle_magic._inspect.trace import Trace
 from pickle_magic._report import Report
@@ -30,7 +33,7 @@ _NOT_ALLOWED = re.compile(r"Unsupported global: GLOBAL (\S+)\.(\w+) was not an a
 
 
 def explain_read(failure: CellFailure) -> Report | None:
-    """None if the error says nothing of what the file needs, or of its end."""
+    """None if the error says nothing of what the file needs, of its format or of its end."""
     trace, path = failure.trace, _path_of(failure.sent[0]) if failure.sent else None
     file = by_file.SavedFile(path, failure.label, failure.target, describe_error(trace.error))
     if refused := _NOT_ALLOWED.search(trace.text):
@@ -43,13 +46,25 @@ def explain_read(failure: CellFailure) -> Report | None:
     if size == 0:
         return by_file.cut_short(file, size)
     scan = _scan(path) if path else _Scan()
+    if scan.format and failure.label not in scan.format.readers:
+        return by_file.other_format(file, scan.format.what, scan.format.remedy)
+    if _was_read_as_text(trace.error):
+        return by_file.opened_as_text(file)
+    if type(trace.error) is UnicodeDecodeError and trace.error.encoding == "ascii" and scan.is_whole:
+        return by_file.saved_by_python_2(file)
     if scan.is_whole:
         return by_file.read_to_the_end(file) if "EOFError" in trace.types else None
     return by_file.cut_short(file, size) if scan.is_cut or _CUT_SHORT.search(trace.text) else None
 
 
+def _was_read_as_text(error: BaseException) -> bool:
+    if type(error) is UnicodeDecodeError:
+        return error.object.startswith(pickle.PROTO) and error.encoding != "ascii"
+    return type(error) is TypeError and error.args == ("a bytes-like object is required, not 'str'",)
+
+
 def _path_of(file: Any) -> str | None:
-    if type(file) in (io.BufferedReader, io.BufferedRandom, io.FileIO):
+    if type(file) in (io.BufferedReader, io.BufferedRandom, io.FileIO, io.TextIOWrapper):
         file = file.name
     return str(file) if type(file) is str or issubclass(type(file), PurePath) else None
 
@@ -80,6 +95,12 @@ class _Scan:
         self.needs: dict[tuple[str, str], None] = {}
         self.is_whole = False
         self.is_cut = False
+        self.format: FileFormat | None = None  # if it is not a plain pickle
+
+    @property
+    def has_raw_data(self) -> bool:
+        """joblib puts the data of arrays between the opcodes, where it can look like anything."""
+        return any("ArrayWrapper" in name for _, name in self.needs)
 
 
 def _scan(path: str) -> _Scan:
@@ -89,7 +110,9 @@ def _scan(path: str) -> _Scan:
             return scan  # opening a pipe could wait for ever
         file: IO[bytes] = stack.enter_context(open(path, "rb"))
         size = os.path.getsize(path)
-        if file.read(2) == b"PK":
+        start = file.read(file_formats.LONGEST_START)
+        scan.format = file_formats.format_of(start)
+        if start.startswith(b"PK"):
             scan.is_cut = not zipfile.is_zipfile(file)  # an archive's index is at its end
             archive = stack.enter_context(zipfile.ZipFile(file))
             for member in archive.infolist():
@@ -98,6 +121,8 @@ def _scan(path: str) -> _Scan:
         else:
             file.seek(0)
             _read_pickles(file, size, scan)
+    if scan.has_raw_data:
+        scan.format = file_formats.SAVED_BY_JOBLIB
     return scan
 
 
@@ -113,9 +138,7 @@ def _read_pickles(file: IO[bytes], size: int, scan: _Scan) -> None:
     except (TimeoutError, MemoryError, OverflowError):
         pass
     except ValueError:
-        # Some writers put raw data between the opcodes, which can look like anything.
-        has_raw_data = any("ArrayWrapper" in name for _, name in scan.needs)
-        scan.is_cut = file.tell() >= size and not has_raw_data
+        scan.is_cut = file.tell() >= size and not scan.has_raw_data
 
 
 def _globals(file: IO[bytes], deadline: float) -> Iterator[tuple[str, str]]:

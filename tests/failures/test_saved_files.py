@@ -88,3 +88,55 @@ def test_checking_a_files_name_says_that_it_checked_a_string(kernel, expression)
         f"checked the string `{expression}`, and not a file" in kernel.run(f"%checkpickle --no-load {expression}").text
     )
     assert "checked the string" not in kernel.run("%checkpickle --no-load label").text
+
+
+DATA = "{'rates': list(range(300))}"
+
+
+@pytest.mark.parametrize(
+    ("save", "load", "words"),
+    [
+        *[
+            (
+                f"import {module}; path.write_bytes({module}.compress(pickle.dumps({DATA})))",
+                "",
+                f"`{module}.open(path)`",
+            )
+            for module in ("gzip", "bz2", "lzma")
+        ],
+        ("path.write_text('version https://git-lfs.github.com/spec/v1\\nsize 12')", "", "Git LFS pointer"),
+        ("path.write_text('\\n\\n<!DOCTYPE html><title>model.pkl</title>')", "", "it is a web page"),
+        (f"path.write_bytes(pickle.dumps({DATA}))", "pickle.load(open(path, encoding='utf-8'))", "opened as text"),
+        (f"path.write_bytes(pickle.dumps({DATA}, 0))", "with open(path) as f: pickle.load(f)", "opened as text"),
+        ("path.write_bytes(b'\\x80\\x02U\\x04caf\\xe9.')", "", 'encoding="latin1"'),
+    ],
+    ids=lambda text: text[-20:],
+)
+def test_a_file_that_is_read_in_the_wrong_way(kernel, save, load, words):
+    kernel.run(f"import pathlib; path = pathlib.Path('saved')\n{save}")
+    cell = kernel.attempt(load or "pickle.load(open(path, 'rb'))")
+    assert words in explanation(cell), cell.traceback
+
+
+@pytest.mark.heavy
+def test_a_file_that_another_library_saved(kernel):
+    need_modules("joblib", "torch")
+    kernel.run("import joblib, numpy, torch\ndata = {'weights': numpy.arange(50.0)}")
+    for save, load, words in [
+        ("joblib.dump(data, 'saved')", "pickle.load(open('saved', 'rb'))", "use `joblib.load(path)`"),
+        ("joblib.dump(data, 'saved', compress=3)", "pickle.load(open('saved', 'rb'))", "use `joblib.load(path)`"),
+        ("torch.save(data, 'saved')", "joblib.load('saved')", "it is a zip archive"),
+        ("numpy.save('saved.npy', data['weights'])", "torch.load('saved.npy')", "use `np.load(path)`"),
+    ]:
+        kernel.run(save)
+        assert words in explanation(kernel.attempt(load))
+
+
+def test_a_compressed_file_that_is_opened_rightly_is_not_blamed_for_its_format(kernel):
+    kernel.run("""
+        import gzip, operator
+        class Broken:
+            def __reduce__(self): return operator.truediv, (1, 0)
+        with gzip.open('saved', 'wb') as file: pickle.dump(Broken(), file)
+    """)
+    assert not explanation(kernel.attempt("pickle.load(gzip.open('saved', 'rb'))"))
