@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from types import FunctionType
 from typing import Any
 
@@ -19,7 +20,16 @@ from pickle_magic._call import Call
 from pickle_magic._fixes.repair import NoFix, OutOfTime
 from pickle_magic._inspect.ownership import is_user_module, is_users
 from pickle_magic._inspect.peek import functions_in, own_attributes, resolve
-from pickle_magic._inspect.static import MISSING, class_module, class_qualname, is_class, mro, nested_code
+from pickle_magic._inspect.static import (
+    MISSING,
+    class_module,
+    class_qualname,
+    closure_values,
+    global_names,
+    is_class,
+    mro,
+    nested_code,
+)
 from pickle_magic._report import Culprit, Report, Step
 from pickle_magic._request import Options, Subject
 from pickle_magic._sending.reach import within
@@ -27,6 +37,7 @@ from pickle_magic._source.creation import chain
 from pickle_magic._source.definitions import Definitions
 
 _HARMLESS_CALLS = frozenset({"vars", "type", "next", "iter", "list", "getattr", "__import__"})
+_ATTRIBUTE_READS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 _SUBJECT = "_pickle_magic_subject"
 
 
@@ -82,6 +93,18 @@ class Scene:
     def attributes_used(self) -> frozenset[str]:
         """The attribute names that those functions read."""
         return frozenset(name for function in self.functions for name in attributes_read(function))
+
+    def attributes_used_on(self, value: object) -> set[str]:
+        """What those functions read from a name that holds `value`. If none does, any parameter may be it."""
+        names = {
+            name for holder in (*self.shipped, *self.functions) for name, held in _named_in(holder) if held is value
+        }
+        return {
+            attribute
+            for function in self.functions
+            for name, attribute in _names_and_attributes(function)
+            if name in (names or _parameters(function))
+        }
 
     def value(self, problem: Problem, step: Step | None = None) -> Any:
         """The object that a step of a path leads to, by default the culprit. MISSING if only a trial has made it."""
@@ -149,8 +172,33 @@ def attributes_read(function: FunctionType) -> set[str]:
         step.argval
         for code in nested_code(function.__code__)
         for step in dis.get_instructions(code)
-        if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+        if step.opname in _ATTRIBUTE_READS
     }
+
+
+def _names_and_attributes(function: FunctionType) -> Iterator[tuple[str, str]]:
+    """A pair for each `name.attribute`, also where the name is itself an attribute."""
+    for code in nested_code(function.__code__):
+        for before, step in pairwise(step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"):
+            if step.opname in _ATTRIBUTE_READS and "LOAD" in before.opname:
+                # Since Python 3.13, one instruction may handle two variables.
+                yield (
+                    before.argval[-1] if type(before.argval) is tuple and before.argval else before.argval,
+                    step.argval,
+                )
+
+
+def _parameters(function: FunctionType) -> tuple[str, ...]:
+    code = function.__code__
+    return code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+
+def _named_in(holder: Any) -> Iterator[tuple[str, object]]:
+    if type(holder) is FunctionType:
+        yield from ((name, holder.__globals__[name]) for name in global_names(holder))
+        yield from ((holder.__code__.co_freevars[position], held) for position, held in closure_values(holder))
+    elif is_users(holder):
+        yield from own_attributes(holder).items()
 
 
 def _roots(subject: Subject) -> Iterator[tuple[str, object]]:

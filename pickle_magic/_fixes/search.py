@@ -158,6 +158,8 @@ def _give_up_last(choices: dict[object, _Choice], error: str) -> None:
 
 def _graded(scene: Scene, cell: Cell, outcome: Outcome, called: call_results.Called) -> Fix:
     reports = [report for _, report in outcome.reports]
+    for warning in (each for report in reports for each in report.warnings if each.id == WarningId.LEFT_IN_NOTEBOOK):
+        raise NoFix(f"a worker would compute something else: {warning.headline}. First {warning.help}")
     untried = [text for repair in cell.repairs for text in repair.untried]
     unfinished = [report.reason for report in reports if report.status is Status.UNKNOWN]
     if unfinished and not untried:

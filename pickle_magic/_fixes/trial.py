@@ -172,6 +172,9 @@ class Trial:
         it = self.labels.get(id(value)) or Names(self.scene.namespace).of(value)
         it = f"`{it}`" if it else f"the `{class_name(type(value))}` in it"
         assumes = entry.assumes if isinstance(entry.assumes, str) else entry.assumes(value)
+        for method in entry.lacks(value):
+            if method in self.scene.attributes_used and method in self.scene.attributes_used_on(value):
+                _note(notes, "error", f"your code calls `{method}` on {it}, which a worker's copy of it cannot do")
         commits = entry.commits and chosen.notes_on(value).get("autocommit")
         how = "a copy of {it} commits each statement at once, unless it is in a `with` block of the connection"
         if entry.commits and not commits:

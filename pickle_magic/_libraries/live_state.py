@@ -22,6 +22,7 @@ class LiveState:
     effect: str = ""  # what behaves differently afterwards
     assumes: str | Callable[[Any], str] = ""  # what must hold for the copy to be right; nothing, if it is exact
     assumes_if_shared: str = ""  # the same, where it is no part of an object that travels
+    lacks: Callable[[Any], tuple[str, ...]] = lambda value: ()  # the methods that its copy refuses
     subclasses: bool = False
     # Whether it may be replaced inside another library's object, which may rely on more than `read` knows.
     fits_inside: Callable[[Any], bool] = lambda value: True

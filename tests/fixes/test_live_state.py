@@ -2,6 +2,7 @@
 
 import pickle
 import sqlite3
+import string
 import sys
 
 import pytest
@@ -99,6 +100,49 @@ def test_code_that_rolls_back_keeps_its_transactions_and_is_told_to_commit(works
 def test_code_that_commits_is_told_that_each_statement_now_counts(workshop):
     workshop.run(OPEN, "def clear(item):\n    db.execute('delete from shelf')\n    db.commit()")
     assert "fails halfway" in workshop.repair("clear").assumptions[0]
+
+
+def test_code_that_drops_half_a_transaction_by_closing_keeps_its_transactions(workshop):
+    workshop.run(
+        OPEN,
+        """
+        def replace(item):
+            db.execute("delete from shelf")
+            db.commit() if item else db.close()
+        def note(item):
+            db.execute("insert into shelf values (?, 1)", [item])
+            open("log", "a").close()
+            if item == "last":
+                db.commit()
+        """,
+    )
+    assert "autocommit" not in workshop.ask("note").fix.code
+    workshop.repair("replace")
+    workshop.on_worker("replace", "obj(None)")
+    assert rows(workshop) == ["nail", "screw"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "def task(at):\n    out.seek(at)",
+        "class Slots:\n    def __call__(self, at):\n        self.file.truncate(at)\ntask = Slots()\ntask.file = out",
+        "import functools\ntask = functools.partial(lambda file, at: file.tell(), out)",
+    ],
+    ids=["global", "attribute", "argument"],
+)
+def test_a_file_whose_copy_only_appends_is_not_offered_to_code_that_moves_in_it(workshop, cell):
+    workshop.run("out = open('slots', 'ab')", cell)
+    assert "which a worker's copy of it cannot do" in workshop.refusal("task", load=False)
+    workshop.run("def other(path):\n    with open(path, 'rb') as f:\n        f.seek(1)\n        out.write(f.read())")
+    assert workshop.ask("other").fix
+    workshop.run("out.close()")
+
+
+def test_no_fix_where_a_worker_would_lack_what_a_cell_has_set_in_a_library(workshop, monkeypatch):
+    monkeypatch.setattr(string, "digits", string.digits)
+    workshop.run(OPEN, "import string\nstring.digits = '01'", f"def task(n):\n    return string.digits[{TOTAL} - n]")
+    assert "reads `string.digits`" in workshop.refusal("task")
 
 
 def test_a_database_in_memory_travels_and_cannot_be_written_to(workshop):

@@ -85,10 +85,15 @@ def _calls(problem: Problem, trial: Trial) -> Iterator[tuple[str, str]]:
 
 def _transactions(scene: Scene, problem: Problem) -> str:
     """Code that rolls back needs its transactions as they are. For any other, no write may be left uncommitted."""
-    if scene.attributes_used.isdisjoint(_ENDS_A_TRANSACTION):
+    if scene.attributes_used.isdisjoint({"close", *_ENDS_A_TRANSACTION}):
         return ""
-    entries = map(live.state_entry, within([scene.value(problem)]))
-    return ", autocommit=False" * any(entry and entry.commits for entry in entries)
+    connections = [
+        part for part in within([scene.value(problem)]) if (entry := live.state_entry(part)) and entry.commits
+    ]
+    rolls_back = not scene.attributes_used.isdisjoint(_ENDS_A_TRANSACTION)
+    # Closing drops what is not committed, too.
+    needs_them = any(rolls_back or {"commit", "close"} <= scene.attributes_used_on(each) for each in connections)
+    return ", autocommit=False" * needs_them
 
 
 def by_attributes(problem: Problem, trial: Trial) -> Iterator[Repair]:

@@ -157,6 +157,7 @@ ENTRIES = [
         _read_file,
         _open_file,
         assumes=_file_assumes,
+        lacks=lambda file: ("seek", "tell", "truncate") * file.writable(),
         fits_inside=_is_reading_or_appending,
     ),
     LiveState("_csv.writer", _read_csv_writer, _make_csv_writer),
