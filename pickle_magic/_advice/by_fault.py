@@ -54,7 +54,7 @@ def _hook_raised(context: AdviceContext) -> Advice:
 def _unnamed(context: AdviceContext) -> Advice:
     inner = [step.defines for step in context.culprit.inside if step.defines]
     definition = context.step.defines or (inner[-1] if inner else context.definition)
-    note = f"{context.target.name} sends this as a module and a name, and no name leads to it"
+    note = f"{context.target.name} sends this as a module and a name, and it cannot be imported by any name"
     if inner and not context.step.defines and context.step.type_module != "__main__":
         reason = f"{context.subject} holds {code(definition)}, which has no importable name"
         remedy = _without_editing(context)

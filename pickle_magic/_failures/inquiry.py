@@ -164,7 +164,7 @@ class Inquiry:
             return None
         if self._unchecked:
             command = next_step.check_command(self._unchecked[0], failure.target, self._surroundings)
-            below = f"the object could not be checked unasked; to see the culprit, run `{command}`"
+            below = f"the object could not be checked automatically; to see the culprit, run `{command}`"
             return Overview([], above=self._introduction(), below=below)
         lost = "pickle_magic could not find the object that failed to pickle"
         above = f"pickle_magic: {failure.introduction}" if failure.introduction else lost

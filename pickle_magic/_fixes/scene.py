@@ -152,7 +152,7 @@ class Scene:
             if "<" not in text and _evaluate(text, self.namespace) is cls:
                 return text
         if instance is None:
-            raise NoFix(f"no name leads to the class `{name}`")
+            raise NoFix(f"the class `{name}` is not in any variable, so a cell cannot name it")
         return f"type({instance})"
 
     def new_name(self, wish: str, purpose: object) -> str:

@@ -164,7 +164,7 @@ def _graded(scene: Scene, cell: Cell, outcome: Outcome, called: call_results.Cal
     unfinished = [report.reason for report in reports if report.status is Status.UNKNOWN]
     if unfinished and not untried:
         more_time = "; a longer `--timeout` would let it finish" * (scene.seconds_left < 1)
-        untried.append(f"the whole way to a worker ({unfinished[0]}){more_time}")
+        untried.append(f"sending it to another process ({unfinished[0]}){more_time}")
     untried += outcome.untried
     assumptions = [text for repair in cell.repairs for text in repair.assumptions] + outcome.assumptions
     assumptions += [
@@ -174,7 +174,7 @@ def _graded(scene: Scene, cell: Cell, outcome: Outcome, called: call_results.Cal
         if warning.id != WarningId.LARGE_PAYLOAD
     ]
     assumptions += settings.library_settings(scene)
-    assumptions += ["what could not be tried here works on a worker"] * bool(untried)
+    assumptions += ["the steps that went untried here will work on a worker"] * bool(untried)
     names = ", ".join(code(subject.name) for subject in scene.subjects)
     verified = []
     if any(report.size is not None for report in reports) or not unfinished:

@@ -47,7 +47,7 @@ def by_attributes(value: Any, caller: Any = None) -> Any:
     elif base in (list, set):
         items = list(base.__iter__(value))
     elif base is not object:
-        raise pickle.PicklingError(f"a `{kind.__name__}` keeps state in its base `{base.__name__}`, out of reach")
+        raise pickle.PicklingError(f"a `{kind.__name__}` keeps data in its base `{base.__name__}` that cannot be read")
     return fit_for(caller, (Portable(_blank), (kind, *arguments), (attributes, items), None, None, Portable(_fill)))
 
 

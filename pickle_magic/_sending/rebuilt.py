@@ -57,7 +57,7 @@ def _register(value: object, recipe: Recipe, build: object, parts: Parts | None,
     texts = [part for code in codes for part in code.co_consts if type(part) is str]
     for index, part in enumerate(parts(value) if parts else [value]):
         if not takes_a_reducer(part):
-            raise TypeError(f"pickle lets nothing rebuild a `{class_name(type(part))}`; name its `parts`")
+            raise TypeError(f"a plain `{class_name(type(part))}` cannot be made rebuildable; name its `parts`")
         before = None if chosen.is_on_trial() else _settings(part, texts)
         chosen.choose(part, partial(_reduce, recipe, index, texts, before))
         chosen.put(chosen.notes_on(part), "is own source", is_own_source)

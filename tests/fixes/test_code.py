@@ -75,7 +75,7 @@ def test_what_an_initializer_sets_on_nested_settings_stays_too(workshop):
 def test_a_variable_that_each_task_renews_needs_review(workshop):
     workshop.run("import collections; recent = collections.deque()", "def start(): recent.append(1)")
     [assumption] = workshop.run("def task(): return recent").repair("task", "multiprocessing").assumptions
-    assert "`start` is no initializer that changes `recent`" in assumption
+    assert "`start` is not a pool's initializer that changes `recent`" in assumption
 
 
 def test_plain_pickle_stores_lambdas_and_classes(workshop, has_snapshot):

@@ -163,9 +163,9 @@ def test_a_database_in_memory_travels_and_cannot_be_written_to(workshop):
         ('db = sqlite3.connect("stock.db").execute("select * from shelf")', "rows that were not read yet"),
         ('db = open("stock.db", "r+b")', "both reading and writing"),
         ("db = threading.Lock()\ndb.acquire()", "is held right now"),
-        ("db = (n for n in range(3))", "hands out each item once"),
-        ("import queue\ndb = queue.Queue()", "is there to be shared"),
-        ("class Box:\n    pass\ndb = Box()\ndb.execute = threading.Event()", "is there to be shared"),
+        ("db = (n for n in range(3))", "gives each item only once"),
+        ("import queue\ndb = queue.Queue()", "would never come back"),
+        ("class Box:\n    pass\ndb = Box()\ndb.execute = threading.Event()", "wait for each other"),
     ],
     ids=lambda value: value[-28:],
 )

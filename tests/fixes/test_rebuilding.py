@@ -47,7 +47,7 @@ def test_the_creating_statement_is_repeated_with_its_inputs_as_they_were(shop, h
     shop.run("size, names = 1, ['a']\n%time base = Engine(size)", "engine = Engine(*base.get_parts(), *names)", TASK)
     fix = shop.run("size = 2\nbase = Engine(size)").repair("task")
     assert fix.safety == "review"
-    assert "nothing has changed `engine` since In[4]" in fix.assumptions[0]
+    assert "no change to `engine` after In[4]" in fix.assumptions[0]
     assert shop.run("names.append('b')").on_worker("task", "obj(0)") == [1, "a"]
     assert "engine = pickle_magic.rebuildable(lambda: Engine(*base.get_parts(), *names))" in fix.edits[1].after
     assert shop.run_all_with(fix).on_worker("task", "obj(0)") == [1, "a"]

@@ -72,7 +72,7 @@ def settle(value: object, reduction: Any, limits: DumpLimits) -> Any:
                 collected += batch
                 limits.check_time()
                 if len(collected) > _MOST_ITEMS and not issubclass(type(value), _SIZED):
-                    raise NoVerdict(f"its reduction yields more than {_MOST_ITEMS:,} items, and may never end")
+                    raise NoVerdict(f"its pickling hook yields more than {_MOST_ITEMS:,} items, and may never end")
     return tuple(settled)
 
 

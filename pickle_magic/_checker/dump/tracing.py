@@ -151,12 +151,12 @@ class TracingDump:
         hook = self._reducers.hook_for(value)
         try:
             if self._comes_round_again(value):
-                raise RecursionError("its reduction needs the object itself to rebuild it")
+                raise RecursionError("its pickling hook says to rebuild it from itself")
             return reduce_replaced(value) or self._by_rule(value, choice, hook) or self._by_hook(value, choice, hook)
         except (Stop, KeyboardInterrupt, MemoryError):
             raise
         except SystemExit:
-            raise ObjectNotChecked(f"{hook.label or 'its reduction'} raised SystemExit") from None
+            raise ObjectNotChecked(f"{hook.label or 'its pickling hook'} raised SystemExit") from None
         except BaseException as error:  # a Rust library's panic is no Exception
             self.limits.let_through(error)
             depth = sum(1 for _ in traceback.walk_tb(error.__traceback__))
@@ -205,7 +205,7 @@ class TracingDump:
         except (AttributeError, LookupError) as error:
             _log.caught("applying a rule")
             # The real reducer is the one that must not run, so a rule that no longer fits cannot fall back on it.
-            raise NoVerdict(f"the rule that stands in for its reducer failed: {describe_error(error)}") from None
+            raise NoVerdict(f"pickle_magic's shortcut for its type failed: {describe_error(error)}") from None
 
     def _by_hook(self, value: Any, choice: TypeReducer, hook: Hook) -> Any:
         self.limits.admit(hook)

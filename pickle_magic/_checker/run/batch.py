@@ -83,7 +83,7 @@ class Batch:
     def _unless_not_loaded(self, report: Report) -> Report:
         if self._folder_error is None or not report.ok:
             return report
-        reason = f"it dumps, but its load was not tested: no temporary folder could be made ({self._folder_error})"
+        reason = f"it serializes, but its load was not tested: no temporary folder could be made ({self._folder_error})"
         return replace(report, status=Status.UNKNOWN, reason=reason)
 
     def _holds_too_much(self) -> bool:

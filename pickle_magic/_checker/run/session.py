@@ -129,10 +129,10 @@ class CheckSession:
             ):
                 self._report = replace(self._report, status=Status.LOAD, error=certain.cause)
         if self._report.ok and (unsaved := next(filter(None, (dump.sink.file_error for dump in dumps)), None)):
-            reason = f"it dumps, but its load was not tested: the temporary folder took no copy ({unsaved})"
+            reason = f"it serializes, but its load was not tested: the temporary folder took no copy ({unsaved})"
             return Dumped(self._finished(replace(self._report, status=Status.UNKNOWN, reason=reason)))
         if self._job.folder and self._report.ok and any(dump.sink.size > LARGEST_PAYLOAD for dump in dumps):
-            reason = "it dumps, but the load was skipped: without its arrays the payload is still over 1 GiB"
+            reason = "it serializes, but the load was skipped: without its arrays the payload is still over 1 GiB"
             return Dumped(self._finished(replace(self._report, status=Status.UNKNOWN, reason=reason)))
         return Dumped(self._finished(self._report), tuple(sent.payload for sent in self._sent if sent.payload))
 
@@ -165,7 +165,9 @@ class CheckSession:
         if undecided:
             return self._finished(
                 replace(
-                    self._report, status=Status.UNKNOWN, reason=f"it dumps, but its load was not tested: {undecided}"
+                    self._report,
+                    status=Status.UNKNOWN,
+                    reason=f"it serializes, but its load was not tested: {undecided}",
                 )
             )
         if any(part.stand_ins for sent in loaded for part in dumps_in(sent.dump)):

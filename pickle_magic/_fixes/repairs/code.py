@@ -55,7 +55,7 @@ def by_value_inside(problem: Problem, trial: Trial) -> Iterator[Repair]:
 
 def _looked_up(scene: Scene) -> tuple[str, ...]:
     return tuple(
-        f"`{function.__qualname__}` reaches no variable through `eval` or `globals` that it does not spell out"
+        f"`{function.__qualname__}` uses `eval` or `globals` only for variables that its code names in full"
         for function in scene.functions
         if is_notebooks(function) and looks_names_up(function)
     )
@@ -74,7 +74,7 @@ def _renewed_by_each_task(scene: Scene) -> Iterator[str]:
         if not (type(value) is FunctionType or is_class(value) or is_module(value)):
             user = next((function for function in others if name in global_names(function)), None)
             if user and content_digest(value) is None:
-                yield f"`{user.__name__}` is no initializer that changes `{name}`: each task brings a new copy"
+                yield f"`{user.__name__}` is not a pool's initializer that changes `{name}`, which each task replaces"
 
 
 def _for_pools(scene: Scene) -> Repair:
@@ -139,7 +139,7 @@ def send_module(scene: Scene, name: str) -> Repair:
         code,
         imports=(pickler,),
         lasting=(insertion,) if insertion else None,
-        assumptions=(f"no task reaches `{inner}` in `{name}`, which would import the worker's own",) * bool(inner),
+        assumptions=(f"no task reaches `{inner}` in `{name}`, which would import the worker's own copy",) * bool(inner),
         effects=(f"whatever is used from `{top}` now travels with every task",),
         undo=None if is_registered else partial(registry.unregister_pickle_by_value, sys.modules[top]),
     )

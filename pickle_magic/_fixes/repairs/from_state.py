@@ -114,8 +114,8 @@ def by_attributes(problem: Problem, trial: Trial) -> Iterator[Repair]:
     if own or culprit.fault not in _KNOWN_CAUSES:
         skipped = f"`{own[0]}`" if own else "`__init__`"
         is_plain_new = own == ["__new__"] and has_type(value, "builtins.int builtins.str builtins.float builtins.tuple")
-        what = "need not be the only one of its value" if is_plain_new else f"needs nothing that its {skipped} does"
-        assumptions.append(f"a `{class_name(cls)}` is whole with its attributes, and {what}")
+        what = "is never compared with `is`" if is_plain_new else f"nothing else that its {skipped} does"
+        assumptions.append(f"a copy of a `{class_name(cls)}` needs only its attributes, and {what}")
     yield Repair(
         f"copy a `{class_name(cls)}` by its attributes, without running its methods",
         f"pickle_magic.make_picklable({spelling}, by_attributes=True)",

@@ -176,13 +176,13 @@ def _assumptions(
 ) -> Iterator[str]:
     names = listing([name for name, _ in parts], 3)
     last = recipe.changes[-1].statement if recipe.changes else recipe.origin.statement
-    yield f"nothing has changed {names} since {last.source.origin}, or will, in a way that tasks rely on"
+    yield f"no change to {names} after {last.source.origin}, past or future, matters to a task"
     for change in left[:3]:
         text = shorten(ast.unparse(change.statement.node).splitlines()[0], 60)
         yield f"workers need not repeat `{text}` from {change.statement.source.origin}"
     if judgement.traces:
         traces = list(dict.fromkeys(judgement.traces))
-        yield f"tasks do not need what using it has left in {series(traces[:3])}{' and more' * (len(traces) > 3)}"
+        yield f"tasks do not need what earlier use has stored in {series(traces[:3])}{' and more' * (len(traces) > 3)}"
     if judgement.needs:
         yield f"running these statements on every worker, with {judgement.needs}, changes no data"
     for name, value in parts:

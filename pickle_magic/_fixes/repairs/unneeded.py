@@ -39,7 +39,7 @@ def drop_caches(problem: Problem, trial: Trial) -> Iterator[Repair]:
         yield Repair(
             f"send `{spelling}` without what it makes on first use",
             f"pickle_magic.leave_out({spelling}, {', '.join(f'{key}={empty}' for key, empty in resets.items())})",
-            assumptions=(f"a copy of `{spelling}` makes {listed} again when needed, and has lost nothing with that",),
+            assumptions=(f"a copy of `{spelling}` makes {listed} again when needed, with the same content",),
         )
 
 

@@ -38,7 +38,7 @@ def _threads(guard: Guard) -> None:
 
     def wait(original: Callable[..., bool], condition: threading.Condition, timeout: float | None = None) -> bool:
         if not (was_woken := original(condition, timeout)) and others:
-            guard.doubt("it waited in vain, maybe for a thread that a snapshot does not have", only_errors=True)
+            guard.doubt("it gave up waiting, perhaps for a thread that a snapshot does not have", only_errors=True)
         return was_woken
 
     _wrap(threading.Thread, "is_alive", lambda original, thread: id(thread) in others or original(thread))
@@ -67,7 +67,7 @@ def _process_id(guard: Guard) -> None:
     def getpid() -> int:
         package = str(sys._getframe(1).f_globals.get("__name__")).partition(".")[0]
         if package == "multiprocessing" or (package != "pickle_magic" and package not in sys.stdlib_module_names):
-            guard.doubt("it looked at the id of its process, which differs in a snapshot", only_errors=True)
+            guard.doubt("it read the process id, which differs in a snapshot", only_errors=True)
         return original()
 
     replace_function(os, "getpid", getpid)

@@ -148,6 +148,6 @@ ENTRIES = [
     LiveState("re.Match", _read_match, _make_match),
     StaysHere(
         "builtins.generator builtins.coroutine builtins.async_generator",
-        "hands out each item once, and copies would hand them out again",
+        "gives each item only once, and every copy would give the same items again",
     ),
 ]

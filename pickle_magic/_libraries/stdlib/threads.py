@@ -173,18 +173,18 @@ ENTRIES = [
     LiveState("concurrent.futures._base.Future", _read_future, _make_future),
     StaysHere(
         "queue.Queue _queue.SimpleQueue asyncio.queues.Queue multiprocessing.queues.*Queue",
-        "is there to be shared, and what a worker put into a copy would reach nobody",
+        "passes items around, and what a worker put into a copy would never come back",
     ),
     StaysHere(
         "threading.Event threading.Condition threading.Semaphore threading.Barrier asyncio.locks.* "
         "multiprocessing.synchronize.* multiprocessing.sharedctypes.*",
-        "is there to be shared, and a copy would coordinate nothing",
+        "is shared so that threads or processes can wait for each other, which a copy would not allow",
     ),
     StaysHere(
         "threading.Thread subprocess.Popen multiprocessing.process.BaseProcess "
         "multiprocessing.pool.Pool multiprocessing.managers.* concurrent.futures.process.* "
         "asyncio.events.AbstractEventLoop _asyncio.* socketserver.BaseServer",
-        "runs in this process, and a copy would be another one",
+        "is running in this process, and cannot be moved to another",
     ),
     PoolPickler("multiprocessing.reduction:ForkingPickler"),
 ]
