@@ -18,10 +18,13 @@ class ForTypes(Protocol):
 
 Entry = TypeVar("Entry", bound=ForTypes)
 
+_WILDCARD = re.compile(r"[*?[]")
+
 
 def matches(pattern: str, name: str) -> bool:
     """Whether a name such as `re.Match` fits a pattern such as `"re.* lxml.*"`."""
-    return _compiled(pattern).match(name) is not None
+    starts, words = _split(pattern)
+    return name.startswith(starts) and any(_fits(word, start, name) for word, start in zip(words, starts, strict=True))
 
 
 def has_type(value: object, pattern: str) -> bool:
@@ -34,6 +37,15 @@ def nearest(entries: Iterable[Entry], classes: Sequence[str]) -> Iterator[Entry]
     return (entry for name in classes for entry in entries if matches(entry.types, name))
 
 
+def _fits(word: str, start: str, name: str) -> bool:
+    # `fnmatch` compiles each word, which would cost every new snapshot more than its checks.
+    if word == start:
+        return name == word
+    return name.startswith(start) and (word == f"{start}*" or fnmatch.fnmatchcase(name, word))
+
+
 @cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, pattern.split())) or "(?!)")
+def _split(pattern: str) -> tuple[tuple[str, ...], list[str]]:
+    """The start of each word, up to its first wildcard, and the words."""
+    words = pattern.split()
+    return tuple(_WILDCARD.split(word)[0] for word in words), words
