@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from pickle_magic._fixes import lasting, repairs, write_cell
-from pickle_magic._fixes.judge import call_results, settings
+from pickle_magic._fixes.judge import call_results, library_copies, settings
 from pickle_magic._fixes.repair import NoFix, OutOfTime, Repair
 from pickle_magic._fixes.repairs import from_state
 from pickle_magic._fixes.repairs.code import send_changed_module
@@ -79,6 +79,8 @@ def find_fix(scene: Scene) -> Fix:
             elif not modules and (changed := settings.changed_modules(trial)):
                 modules = [repair for found in changed for repair in send_changed_module(scene, *found)]
             else:
+                settings.require_same_warnings(scene)
+                outcome.assumptions += library_copies.assumptions(trial)
                 return _graded(scene, cell, outcome, call_results.compare(trial, cell))
     raise NoFix("each repair brought out further culprits")
 

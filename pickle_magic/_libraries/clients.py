@@ -11,11 +11,28 @@ from pickle_magic._libraries.shared_advice import (
     NETWORK_CLIENT,
 )
 from pickle_magic._libraries.stdlib.network import TLS_SETTINGS
-from pickle_magic._portable.as_source import library
+from pickle_magic._portable.as_source import Portable, library
 
 
 def _without_pools(manager: Any) -> dict[str, object]:
     return {"pools": type(manager.pools)(manager.pools._maxsize)}
+
+
+class _IdleSlots:
+    """Arrives as the queue of a urllib3 pool that has made no connection yet."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Portable(_make_slots), (self.size,)
+
+
+def _make_slots(size: int) -> Any:
+    slots = library("queue").LifoQueue(size)
+    for _ in range(size):
+        slots.put(None)
+    return slots
 
 
 def _read_aws_client(client: Any) -> tuple[Any, ...]:
@@ -70,6 +87,9 @@ ENTRIES = [
     replace(TLS_SETTINGS, types="truststore.*SSLContext"),
     Emptied("httpcore*.*ConnectionPool", lambda pool: {"_connections": [], "_requests": []}),
     Emptied("urllib3.poolmanager.PoolManager", _without_pools),
+    Emptied(
+        "urllib3.connectionpool.HTTPConnectionPool", lambda pool: {"pool": pool.pool and _IdleSlots(pool.pool.maxsize)}
+    ),
     LiveState(
         "botocore.client.BaseClient",
         _read_aws_client,

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import enum
 import functools
 import gc
 import importlib
 import io
 import operator
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -16,6 +18,7 @@ from typing import Any
 import cloudpickle
 
 from pickle_magic import _catalog
+from pickle_magic._inspect.ownership import is_users
 from pickle_magic._inspect.peek import attribute, module_name, own_attributes
 from pickle_magic._inspect.static import class_module, class_qualname, instance_dict, is_class, is_module
 from pickle_magic._isolation.guard.replaced import reduce_replaced
@@ -24,6 +27,7 @@ from pickle_magic._portable import chosen
 from pickle_magic._portable.as_source import Portable
 from pickle_magic._portable.by_value import patch_picklers, with_all_it_needs
 from pickle_magic._portable.copies import call_with_code, load_code
+from pickle_magic._sending.live import takes_a_reducer
 from pickle_magic._sending.reach import within
 
 
@@ -59,6 +63,19 @@ class _Bundle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Portable(load_code), (dump_code(self.definitions),)
+
+    def take_along(self, part: object) -> None:
+        """Have plain pickle find this object in the bundle, and not store a second copy of it."""
+        earlier, bundle, index = chosen.choice_of(part), weakref.ref(self), len(self.definitions)
+        self.definitions.append(part)
+
+        def reduce(value: object) -> Any:
+            caller = sys._getframe(2)  # past the dispatcher
+            if bundle() and not _is_cloudpickle(caller) and caller.f_globals.get("__name__") != "copy":
+                return operator.getitem, (bundle(), index)
+            return (earlier.reduce if earlier else chosen.class_choice_of(type(value)) or chosen.usual_reduction)(value)
+
+        chosen.choose(part, reduce)
 
 
 class Embedded:
@@ -136,6 +153,7 @@ def embed(root: Any) -> Any:
             return tuple(map(embedded, value))
         return wrapper(value) if type(value) is FunctionType and lacks_a_name(value) else value
 
+    shared = [part for part in shared_with_code(root) if can_go_with_code(part)]
     classes: set[int] = set()
     for value in list(within([root], lambda value: type(value) not in (FunctionType, CellType, Embedded))):
         if is_class(value):
@@ -146,7 +164,29 @@ def embed(root: Any) -> Any:
             for part, replace in _slots(value):
                 if (new := embedded(part)) is not part:
                     replace(new)
+    for part in shared if bundle.definitions else ():
+        bundle.take_along(part)
     return embedded(root)
+
+
+def shared_with_code(root: object) -> list[object]:
+    """The outermost objects that can change, which `root` holds and which its stored code uses too."""
+    held = within([root], lambda part: type(part) is not FunctionType)
+    used = {id(part): part for part in within(list(filter(lacks_a_name, held)), with_code=True) if _can_change(part)}
+    outermost = within([root], lambda part: type(part) is not FunctionType and id(part) not in used)
+    return [part for part in outermost if id(part) in used]
+
+
+def _can_change(value: object) -> bool:
+    if issubclass(type(value), (dict, list, set, collections.deque)):
+        return True
+    is_constant = is_module(value) or issubclass(type(value), enum.Enum) or type(value) is Embedded
+    return takes_a_reducer(value) and bool(own_attributes(value)) and not is_constant
+
+
+def can_go_with_code(part: object) -> bool:
+    """A library's object may have a pickler of its own, and plain containers take no reducer."""
+    return takes_a_reducer(part) and (is_users(part) or class_module(type(part)) == "collections")
 
 
 def _slots(holder: Any) -> Iterator[tuple[object, Callable[[object], None]]]:

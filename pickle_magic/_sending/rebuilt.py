@@ -7,6 +7,7 @@ import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path, PurePath
 from types import FunctionType, GetSetDescriptorType
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from pickle_magic._inspect.static import (
     class_attribute,
     class_dict,
     class_name,
+    global_names,
     is_class,
     is_module,
     mro,
@@ -27,6 +29,7 @@ from pickle_magic._portable.copies import Recipe
 from pickle_magic._request import main_namespace
 from pickle_magic._sending.embedding import dump_code
 from pickle_magic._sending.live import takes_a_reducer
+from pickle_magic._sending.reach import is_notebooks, within
 from pickle_magic._source import creation
 
 T = TypeVar("T")
@@ -34,6 +37,7 @@ Parts = Callable[[Any], Iterable[object]]
 
 _DEPTH = 3
 _MOST_ITEMS = 200
+_LARGEST_READ = 2**20
 
 
 def create(build: Callable[[], T], parts: Parts | None) -> T:
@@ -53,14 +57,29 @@ def adopt(value: object, build: Callable[[], object], parts: Parts | None) -> No
 
 
 def _register(value: object, recipe: Recipe, build: object, parts: Parts | None, is_own_source: bool) -> None:
-    codes = nested_code(build.__code__) if type(build) is FunctionType else ()
-    texts = [part for code in codes for part in code.co_consts if type(part) is str]
+    texts = list(dict.fromkeys(_texts_in(build)))
     for index, part in enumerate(parts(value) if parts else [value]):
         if not takes_a_reducer(part):
             raise TypeError(f"a plain `{class_name(type(part))}` cannot be made rebuildable; name its `parts`")
         before = None if chosen.is_on_trial() else _settings(part, texts)
         chosen.choose(part, partial(_reduce, recipe, index, texts, before))
         chosen.put(chosen.notes_on(part), "is own source", is_own_source)
+
+
+def _texts_in(build: object) -> Iterator[str]:
+    """The strings and paths that the notebook's code for a build names, any of which may be that of a file."""
+    for function in within([build], lambda part: type(part) is FunctionType or is_class(part), with_code=True):
+        if type(function) is FunctionType and is_notebooks(function):
+            constants = [part for code in nested_code(function.__code__) for part in code.co_consts]
+            for part in (*constants, *(function.__globals__[name] for name in global_names(function))):
+                if type(part) is str or issubclass(type(part), PurePath):
+                    yield os.fspath(part)
+
+
+def _version(path: str) -> object:
+    """A small file may be written again with the same content, as by `%%writefile`."""
+    status = os.stat(path)
+    return hash(Path(path).read_bytes()) if status.st_size <= _LARGEST_READ else (status.st_size, status.st_mtime_ns)
 
 
 def _reduce(recipe: Recipe, index: int, texts: list[str], before: dict[str, object] | None, value: object) -> Any:
@@ -83,6 +102,9 @@ def _settings(value: object, texts: list[str]) -> dict[str, object]:
     # What can be closed keeps its data elsewhere, in a file or on a server, where a worker sees it too.
     if all(class_attribute(type(value), name) is MISSING for name in ("close", "commit")):
         found["what cells have called on it"] = len(creation.calls_on(value, main_namespace()))
+        for text in filter(os.path.isfile, texts):
+            with contextlib.suppress(OSError):
+                found[f"the file {text}"] = _version(text)
     found.update((f"`{path}`", setting) for path, setting in _public_values(value, "", _DEPTH))
     return found
 

@@ -1,6 +1,7 @@
 """Code that would go by name, and source that is itself the bug."""
 
 import sys
+import warnings
 
 import pytest
 
@@ -106,6 +107,47 @@ def test_plain_pickle_stores_lambdas_and_classes(workshop, has_snapshot):
     facts = """obj['pair'][0]() or obj['pair'][1](), obj['table']['z'], obj['part'](1), list(obj)[2].name,
         [point.x for point in list(obj.values())[2]], list(obj.values())[2][0].twice(4)"""
     assert workshop.on_worker("plan", facts, "pickle") == (1, 7, 4, "RAIL", [1, "new"], 8)
+
+
+def test_stored_code_still_sees_the_object_that_holds_it(workshop, has_snapshot):
+    workshop.run("""
+        import collections, copy, pickle
+        class Line:
+            def __init__(self):
+                self.slope, self.lock = 1, threading.Lock()
+                self.predict = lambda x: self.slope * x
+        numbers = collections.defaultdict(lambda: len(numbers))
+        numbers["a"], numbers["b"]
+        saved = [Line(), numbers, numbers]
+    """)
+    assert "sharing" not in str(workshop.repair("saved", "pickle").assumptions)
+    facts = "setattr(obj[0], 'slope', 3) or obj[0].predict(2), [obj[1][key] for key in 'bcd'], obj[1] is obj[2]"
+    for target in ("pickle", "cloudpickle"):
+        assert workshop.on_worker("saved", facts, target) == (6, [1, 2, 3], True)
+    assert workshop.notebook["copy.deepcopy(numbers)['z'], len(numbers)"] == (2, 2)
+
+
+def test_stored_code_that_shares_a_plain_dict_with_its_object_needs_review(workshop):
+    workshop.run("rates = {'a': 1}\nsaved = [rates, lambda: rates['a']]")
+    assert "sharing one `dict`" in workshop.repair("saved", "pickle").assumptions[0]
+
+
+def test_no_fix_for_code_that_catches_a_warning_which_only_this_process_raises(workshop):
+    workshop.run("""
+        import warnings
+        class Slow(UserWarning): pass
+        def task(x):
+            try:
+                warnings.warn("slow", Slow)
+            except Slow:
+                return None
+            return x
+    """)
+    with warnings.catch_warnings():
+        warnings.resetwarnings()
+        assert workshop.ask("task", "multiprocessing").fix
+        warnings.simplefilter("error", workshop.notebook["Slow"])
+        assert "`task` catches `Slow`" in workshop.refusal("task", "multiprocessing")
 
 
 def test_loading_in_the_same_notebook_leaves_its_classes_as_they_are(workshop):

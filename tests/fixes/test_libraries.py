@@ -115,17 +115,22 @@ def test_http_and_cloud_clients_keep_their_cookies_and_credentials(workshop, mon
             web = httpx.Client(base_url="{url}", trust_env=False)
             plain = urllib3.PoolManager(headers={{"Cookie": "own"}})
             cloud = boto3.Session("made", "up", region_name="test-1").resource("s3", endpoint_url="{url}")
-            clients = [web, plain, cloud.Bucket("clips")]
+            single = urllib3.connection_from_url("{url}", maxsize=2, headers={{"Cookie": "single"}})
+            single.request("GET", "/")
+            clients = [web, plain, cloud.Bucket("clips"), single]
             used = web.get("/login"), plain.request("GET", "{url}")
         """)
         workshop.repair("clients", "multiprocessing")
         facts = f"""obj[0].get('/me').text, obj[1].request('GET', '{url}/a').data,
-            obj[2].Object('b').get()['Body'].read(), obj[2].meta.client._request_signer._credentials.access_key"""
+            obj[2].Object('b').get()['Body'].read(), obj[2].meta.client._request_signer._credentials.access_key,
+            obj[3].request('GET', '/c').data, obj[3].pool.qsize()"""
         assert workshop.on_worker("clients", facts, "multiprocessing") == (
             "/me seen=1",
             b"/a own",
             b"/clips/b None",
             "made",
+            b"/c single",
+            2,
         )
         with pytest.raises(WorkerError, match="closed"):
             workshop.run("web.close()").on_worker("web", "obj.get('/me')")

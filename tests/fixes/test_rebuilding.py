@@ -23,6 +23,15 @@ LIBRARY = """
             raise TypeError("no")
     class Opaque(Engine):
         __slots__, get_parts = (), None
+    class Tree:
+        def __init__(self, *parts):
+            self._parts, self._unit = list(parts), "m"
+        def __len__(self):
+            return len(self._parts)
+        def get_unit(self):
+            return self._unit
+        def __reduce__(self):
+            return Tree, ()
     class Client(Engine):
         __slots__ = ("line",)
         def __init__(self, port):
@@ -95,7 +104,8 @@ def test_what_cells_did_to_it_is_repeated_if_that_does_no_harm(shop):
             "names = ['a']\nalias = names\nengine = Engine(*names)\nalias.append('b')",
             "the length of `engine.get_parts()`",
         ),
-        ("import random\nengine = Engine(random.random())", "two builds differ"),
+        ("import random\nengine = Engine(random.random())", "draw random numbers"),
+        ("import os\nengine = Engine(os.urandom(40))", "two builds differ"),
         ("def start():\n    open('notes.txt', 'a').write('x')\n    return Engine()\nengine = start()", "notes.txt"),
         (
             "import os\ndef start():\n    os.remove('a')\n    return Engine()\n"
@@ -110,6 +120,68 @@ def test_what_cells_did_to_it_is_repeated_if_that_does_no_harm(shop):
 def test_a_refusal_names_what_was_seen(shop, cell, reason):
     need_snapshot()
     assert reason in shop.run(cell, TASK).refusal("task", load=False)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "import random\nrandom.seed(1)\ndef start():\n    return Opaque(random.sample(range(99), 3))\nengine = start()",
+        "from random import choice\nengine = Opaque(choice('abc'))",
+        "import random\nrng = random.Random(0)\nengine = Opaque(rng.random())",
+    ],
+    ids=["module", "imported", "own"],
+)
+def test_what_was_drawn_at_random_is_not_drawn_again_though_it_cannot_be_seen(shop, cell, has_snapshot):
+    assert "draw random numbers" in shop.run("from engines import Opaque", cell).refusal("engine", load=False)
+
+
+def test_a_build_that_sets_its_seed_or_only_draws_later_is_repeated(shop):
+    shop.run("""
+        import random
+        def start():
+            random.seed(4)
+            return Engine(random.randrange(1000))
+        engines = [start(), Engine(lambda: random.random())]
+    """)
+    shop.repair("engines")
+    assert shop.on_worker("engines", "obj[0].get_parts()") == shop.notebook["engines[0].get_parts()"]
+
+
+def test_sending_fails_once_a_file_that_it_was_built_from_has_other_content(shop):
+    shop.run(
+        "from pathlib import Path\nRULES = Path('rules.txt')\nRULES.write_text('a')",
+        "def start():\n    return Engine(RULES.read_text())\nengine = start()",
+    )
+    shop.repair("engine")
+    assert shop.run("RULES.write_text('a')").on_worker("engine", "obj.get_parts()") == ["a"]
+    with pytest.raises(pickle.PicklingError, match=r"the file rules\.txt has changed"):
+        shop.run("RULES.write_text('b')").on_worker("engine", "1")
+
+
+def test_a_fix_does_not_clear_the_way_for_a_library_that_loses_data_by_itself(shop):
+    need_snapshot()
+    shop.run("from engines import Tree\nlock = threading.Lock()\ntree = Tree()\njob = [lock, {'index': tree}]")
+    assert "tree" not in str(shop.ask("job").fix.assumptions)
+    assert "no task relies on `tree.get_unit()`" in str(shop.run("tree._unit = 'km'").ask("job").fix.assumptions)
+    assert "a copy differs in the length of `tree`" in shop.run("tree._parts.append(1)").refusal("job")
+
+
+def test_a_field_that_is_filled_on_first_use_is_filled_again(shop):
+    need_snapshot()
+    shop.run("""
+        import dataclasses
+        @dataclasses.dataclass
+        class Reader:
+            _engine: object = None
+            def __call__(self):
+                if self._engine is None:
+                    self._engine = Engine(7)
+                return self._engine.get_parts()
+        reader = Reader()
+        reader()
+    """)
+    assert "leave_out(reader, _engine=None)" in shop.repair("reader").code
+    assert shop.on_worker("reader", "obj()") == [7]
 
 
 def test_without_a_snapshot_plain_attributes_are_still_compared(shop, no_snapshot):

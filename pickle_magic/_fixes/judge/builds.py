@@ -49,6 +49,8 @@ def judge(trial: Trial, source: str, live: Sequence[tuple[str, object]]) -> Judg
             raise DoesHarm(f"building {names} again would repeat {built.harm}")
     if builds and builds[0].error:
         raise NoFix(f"building {names} again in a new process raises {builds[0].error}")
+    if builds[1:] and builds[1].draws:  # a build that sets its seed moves the generator only the first time
+        raise NoFix(f"the statements that made {names} draw random numbers, so a worker would build another")
     judgement = Judgement(needs=builds[0].needs if builds else "more time, or it crashed")
     builds = [built for built in builds if built.parts]
     for number, index, found in (answer for answer in answers if not isinstance(answer, Built)):

@@ -10,14 +10,15 @@ import os
 import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from pickle_magic._fixes.judge import facts
+from pickle_magic._fixes.judge.draws import Generators
 from pickle_magic._inspect.static import describe_error
 from pickle_magic._isolation.guard.audit import Guard
-from pickle_magic._portable.copies import Recipe, load_code
+from pickle_magic._portable.copies import load_code
 
 # Native code is stopped without a word to the guard, so only its own error tells what it was after.
 _OF_THE_NETWORK = re.compile(r"connect|socket|host|server|network|unavailable|resol[vu]", re.IGNORECASE)
@@ -71,23 +72,27 @@ class Built:
     error: str = ""
     harm: str = ""  # what it would have done to the user's files
     needs: str = ""  # what the guard withheld: "a connection" or "a new process"
+    draws: bool = False  # it has moved a random generator on
 
 
 def build_twice(guard: Guard, payload: bytes, is_active: bool) -> Iterator[Built | tuple[int, int, facts.Facts]]:
     """Yields two `Built`, and then what each probe gives, with the numbers of the build and of the part."""
     builds = []
     for _ in range(2):
-        recipe, written = Recipe(payload), _last_changes(guard)
-        _kept.append(recipe)
+        written = _last_changes(guard)
         guard.take_refused()
         try:
-            parts = recipe.parts()[:MOST_PARTS]
+            build, pick = load_code(payload)
+            generators = Generators(build)
+            _kept.append(whole := build())
+            _kept.append(parts := list(pick(whole) if pick else [whole])[:MOST_PARTS])
         except (Exception, SystemExit) as error:
             _kept.append(error)
             yield _judged(guard, written, error)
             return
         built = _judged(guard, written, None)
-        yield Built(tuple(facts.describe(part, is_active, guard) for part in parts), "", built.harm, built.needs)
+        built = replace(built, draws=generators.have_moved())
+        yield replace(built, parts=tuple(facts.describe(part, is_active, guard) for part in parts))
         builds.append(parts)
     for index in range(len(builds[0]) if is_active else 0):
         probes = [facts.probe(parts[index], guard) for parts in builds]

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import sys
+import warnings
 from collections.abc import Iterator
 from types import BuiltinFunctionType, FunctionType
 
 from pickle_magic._fixes.judge import differences, facts, in_worker
+from pickle_magic._fixes.repair import NoFix
 from pickle_magic._fixes.scene import Scene
 from pickle_magic._fixes.trial import Trial
 from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._inspect.peek import functions_in, module_name, own_attributes
-from pickle_magic._inspect.static import ATOMS, global_names, home_module, instance_dict, is_class, is_module
+from pickle_magic._inspect.static import (
+    ATOMS,
+    class_name,
+    global_names,
+    home_module,
+    instance_dict,
+    is_class,
+    is_module,
+    nested_code,
+)
 from pickle_magic._sending.reach import is_notebooks
 from pickle_magic._source.bindings import in_scope, statements
 from pickle_magic._source.creation import chain
@@ -80,7 +92,7 @@ def _differs(here: facts.Facts, fresh: facts.Facts | None) -> bool:
 def library_settings(scene: Scene) -> Iterator[str]:
     """An assumption for each statement that has set something in a library which the shipped code uses."""
     packages = {name.partition(".")[0] for name in _modules_used(scene) if not is_user_module(name)}
-    if scene.spec.only_copies or not scene.spec.has_workers or scene.spec.role == "fork":
+    if not _has_new_workers(scene):
         return
     roots = {
         name
@@ -97,6 +109,30 @@ def library_settings(scene: Scene) -> Iterator[str]:
                     found[statement.order] = (shorten(text, 60), statement.source.origin)
     for text, origin in [found[order] for order in sorted(found)][:3]:
         yield f"tasks do not depend on `{text}` from {origin}, which workers lack"
+
+
+def require_same_warnings(scene: Scene) -> None:
+    """Code that catches a warning relies on a filter of this process, though it never names that module."""
+    if not _has_new_workers(scene) or not scene.attributes_used.isdisjoint({"filterwarnings", "simplefilter"}):
+        return
+    raised = [kind for action, _, kind, _, _ in warnings.filters if action == "error" and is_class(kind)]
+    for function in scene.functions if raised else ():
+        for caught in _warnings_caught(function):
+            if any(issubclass(caught, kind) or issubclass(kind, caught) for kind in raised):
+                raise NoFix(
+                    f"`{function.__qualname__}` catches `{class_name(caught)}`, which is raised as an error only in "
+                    "this process. First set that filter inside the task, under `with warnings.catch_warnings():`"
+                )
+
+
+def _warnings_caught(function: FunctionType) -> list[type]:
+    codes = [code for code in nested_code(function.__code__) if code.co_exceptiontable]
+    named = (function.__globals__.get(name, vars(builtins).get(name)) for code in codes for name in code.co_names)
+    return [each for each in named if is_class(each) and issubclass(each, Warning)]
+
+
+def _has_new_workers(scene: Scene) -> bool:
+    return scene.spec.has_workers and not scene.spec.only_copies and scene.spec.role != "fork"
 
 
 def _home(value: object) -> str:

@@ -26,9 +26,8 @@ from pickle_magic._inspect.static import (
     is_module,
 )
 from pickle_magic._portable.by_value import content_digest, looks_names_up
-from pickle_magic._sending.embedding import lacks_a_name
-from pickle_magic._sending.live import takes_a_reducer
-from pickle_magic._sending.reach import is_notebooks, within
+from pickle_magic._sending.embedding import can_go_with_code, lacks_a_name, shared_with_code
+from pickle_magic._sending.reach import is_notebooks
 from pickle_magic._source.parsed import read_file
 
 
@@ -103,7 +102,7 @@ def _embedded(problem: Problem, scene: Scene) -> Iterator[Repair]:
         yield Repair(
             f"store the code of the notebook's functions and classes with `{spelling}`",
             f"{spelling} = {call}" if is_assignable or spelling.isidentifier() else f"{call};",
-            assumptions=(*_looked_up(scene), *_copied_twice(scene, root)),
+            assumptions=(*_looked_up(scene), *_copied_twice(root)),
             effects=(
                 "what loads it needs cloudpickle and the same version of Python, as after `cloudpickle.dump`",
                 "the stored code keeps the variables that it uses as they are when it is pickled",
@@ -111,15 +110,10 @@ def _embedded(problem: Problem, scene: Scene) -> Iterator[Repair]:
         )
 
 
-def _copied_twice(scene: Scene, root: object) -> Iterator[str]:
-    """Stored code has its own copy of what it uses, so what the object holds too is no longer one and the same."""
-    held = {id(part): part for part in within([root], lambda part: type(part) is not FunctionType)}
-    code = [part for part in held.values() if lacks_a_name(part)]
-    for part in within(code, with_code=True):
-        is_mutable = type(part) in (dict, list, set) or (takes_a_reducer(part) and instance_dict(part))
-        if id(part) in held and is_mutable and not is_module(part):
-            yield f"nothing relies on the stored code and the object sharing one `{class_name(type(part))}`"
-            return
+def _copied_twice(root: object) -> list[str]:
+    """Stored code has its own copy of these, so that a change to the object's does not reach it."""
+    kinds = [class_name(type(part)) for part in shared_with_code(root) if not can_go_with_code(part)]
+    return [f"nothing relies on the stored code and the object sharing one `{kind}`" for kind in kinds[:1]]
 
 
 def send_module(scene: Scene, name: str) -> Repair:

@@ -13,7 +13,16 @@ from pickle_magic._fixes.repair import Repair
 from pickle_magic._fixes.scene import Problem, Scene, attributes_read
 from pickle_magic._fixes.trial import Trial
 from pickle_magic._inspect.peek import functions_in, own_attributes
-from pickle_magic._inspect.static import MISSING, class_module, global_names, is_class, is_module, mro, nested_code
+from pickle_magic._inspect.static import (
+    MISSING,
+    class_attribute,
+    class_module,
+    global_names,
+    is_class,
+    is_module,
+    mro,
+    nested_code,
+)
 from pickle_magic._sending.live import takes_a_reducer
 from pickle_magic._sending.reach import within
 from pickle_magic._source.definitions import FunctionSource
@@ -28,7 +37,9 @@ def drop_caches(problem: Problem, trial: Trial) -> Iterator[Repair]:
     for holder, spelling, name in _attributes_on_the_way(problem, scene):
         classes = [cls for cls in mro(type(holder)) if class_module(cls) != "builtins"]
         methods = [method for cls in classes for method in scene.definitions.methods(cls)]
-        resets = _first_use_attributes(methods, own_attributes(holder))
+        # A dataclass's field or a class attribute starts empty with no statement in any method.
+        unset = [key for key in own_attributes(holder) if class_attribute(type(holder), key) is None]
+        resets = _first_use_attributes(methods, own_attributes(holder), unset)
         if name not in resets:
             continue
         # Only what cannot be sent anyway: the rest may be a result that was expensive, or drawn at random.
@@ -54,9 +65,11 @@ def _attributes_on_the_way(problem: Problem, scene: Scene) -> Iterator[tuple[obj
                 yield holder, spelling, step.name
 
 
-def _first_use_attributes(methods: list[FunctionSource], held: Mapping[str, object]) -> dict[str, str]:
+def _first_use_attributes(
+    methods: list[FunctionSource], held: Mapping[str, object], unset: list[str]
+) -> dict[str, str]:
     """The attributes that start empty, and that each method which fills them first tests or overwrites."""
-    initial: dict[str, str] = {}
+    initial = dict.fromkeys(unset, "None")
     filled: dict[str, bool] = {}
     for method in methods:
         for node, name, value in _assignments(method):

@@ -1,0 +1,73 @@
+"""What a library's own pickling loses. The error that a fix removes may be all that stopped such a copy."""
+
+from __future__ import annotations
+
+import pickle
+from collections import Counter
+from collections.abc import Iterator
+from types import CellType, MethodType
+from typing import Any
+
+from pickle_magic._checker.dump.trust import Trust, hook_of
+from pickle_magic._fixes.judge import differences, facts
+from pickle_magic._fixes.repair import NoFix
+from pickle_magic._fixes.scene import Scene
+from pickle_magic._fixes.trial import Trial
+from pickle_magic._inspect.names import Names
+from pickle_magic._inspect.ownership import is_users
+from pickle_magic._inspect.static import class_name, is_module
+from pickle_magic._isolation.guard.audit import Guard
+from pickle_magic._isolation.snapshot import process as snapshot
+from pickle_magic._sending import live
+from pickle_magic._sending.embedding import dump_code
+from pickle_magic._sending.reach import within
+
+_SECONDS = 4
+_MOST_OF_A_TYPE = 3
+_CONTENT = (".<length>", ".<items>")
+
+
+def assumptions(trial: Trial) -> list[str]:
+    """One for each object whose copy answers a question otherwise. Raises NoFix if its very content differs."""
+    parts = list(_with_library_hooks(trial.scene)) if snapshot.available() else []
+    if not parts:
+        return []
+
+    def compare(guard: Guard) -> Iterator[tuple[int, facts.Path]]:
+        return ((index, path) for index, part in enumerate(parts) for path in _differences(part, guard))
+
+    found: dict[int, str] = {}
+    for index, path in list(trial.in_snapshot(compare, min(_SECONDS, trial.scene.seconds_left / 4))):
+        name = Names(trial.scene.namespace).of(parts[index]) or class_name(type(parts[index]))
+        part = differences.spelled(name, path)
+        if path[0] in _CONTENT:
+            raise NoFix(f"`{name}` loses data in its library's own pickling: a copy differs in {part}")
+        found.setdefault(index, f"no task relies on {part}, which its library's own pickling does not keep")
+    return list(found.values())
+
+
+def _with_library_hooks(scene: Scene) -> Iterator[object]:
+    """Those that the user holds. What a library keeps inside its objects, it may drop on purpose."""
+
+    def enters(value: object) -> bool:
+        return is_users(value) or live.has_holder_type(value) or type(value) in (CellType, MethodType)
+
+    met: Counter[int] = Counter()
+    for value in within((subject.value for subject in scene.subjects), enters, with_code=True):
+        met[id(type(value))] += 1
+        is_candidate = met[id(type(value))] <= _MOST_OF_A_TYPE and live.takes_a_reducer(value) and not is_module(value)
+        if is_candidate and hook_of(type(value)).trust is Trust.LIBRARY and not live.state_entry(value):
+            yield value
+
+
+def _differences(value: Any, guard: Guard) -> Iterator[facts.Path]:
+    try:
+        payload = dump_code(value)
+        copies = [pickle.loads(payload) for _ in range(2)]
+    except Exception:  # then it is a culprit, and its repair has been judged
+        return
+    for here, first, second in zip(*(facts.probe(each, guard) for each in (value, *copies)), strict=False):
+        for path in differences.differing(here, first, second):
+            # Below a public answer lie the library's own internals again.
+            if (len(path) == 1 or path[0] in _CONTENT) and not differences.is_trace_of_use(path, here, first):
+                yield path
