@@ -11,7 +11,7 @@ from pickle_magic._inspect.ownership import is_user_module, is_users
 from pickle_magic._inspect.patterns import has_type
 from pickle_magic._inspect.peek import own_attributes
 from pickle_magic._inspect.static import MISSING, class_attribute, class_name, global_names, is_class, is_module
-from pickle_magic._libraries.live_state import StaysHere
+from pickle_magic._libraries.live_state import Emptied, StaysHere
 from pickle_magic._sending import live
 from pickle_magic._sending.reach import is_notebooks, within
 from pickle_magic._wording import code
@@ -45,7 +45,8 @@ def replace_inside(problem: Problem, trial: Trial) -> Iterator[Repair]:
     if value is MISSING or live.state_entry(value):
         return
     require_may_leave(problem, value)
-    if any(live.state_entry(part) for part in within([value], lambda part: not live.entry_for(StaysHere, part))):
+    parts = within([value], lambda part: not live.entry_for(StaysHere, part))
+    if any(live.state_entry(part) or live.entry_for(Emptied, part) for part in parts):
         for line, name in _calls(problem, trial):
             yield Repair(f"make `{name}` picklable", line)
 
