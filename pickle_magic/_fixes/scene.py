@@ -22,6 +22,7 @@ from pickle_magic._inspect.ownership import is_user_module, is_users
 from pickle_magic._inspect.peek import functions_in, own_attributes, resolve
 from pickle_magic._inspect.static import (
     MISSING,
+    class_attribute,
     class_module,
     class_qualname,
     closure_values,
@@ -134,7 +135,9 @@ class Scene:
 
     def _may_show_key(self, node: ast.Subscript) -> bool:
         holder = _evaluate(ast.unparse(node.value), self.namespace)
-        if issubclass(type(holder), (list, tuple)):
+        is_number = isinstance(node.slice, ast.Constant) and type(node.slice.value) is int
+        is_position = is_number and class_attribute(type(holder), "keys") is MISSING  # as in a `Sequential`
+        if is_position or issubclass(type(holder), (list, tuple)):
             return True
         parts = [part.value for part in ast.walk(node.slice) if isinstance(part, ast.Constant)]
         texts = [part if type(part) is str else ascii(part).removeprefix("b").strip("'") for part in parts]

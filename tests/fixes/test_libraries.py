@@ -153,3 +153,16 @@ def test_a_dataset_is_built_again_unless_it_is_shuffled_by_chance(kernel):
         "reports[0].fix.code"
     )
     assert "two builds differ in the items of `split`" in kernel.value("reports[1].no_fix_reason")
+
+
+def test_a_layer_is_named_by_its_position_though_no_cell_shows_that_number(workshop):
+    need_modules("torch")
+    workshop.run("""
+        from torch import nn
+        net = nn.Sequential(nn.ReLU(), nn.ReLU(), nn.Tanh())
+        for layer in net:
+            layer.guard = threading.Lock() if isinstance(layer, nn.Tanh) else None
+        del layer
+    """)
+    assert "net[2].guard" in workshop.repair("net").code
+    assert workshop.on_worker("net", "obj[2].guard.acquire()")

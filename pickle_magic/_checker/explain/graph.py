@@ -17,6 +17,7 @@ from pickle_magic._checker.dump.run_hook import Items
 from pickle_magic._inspect.static import ATOMS, CONTAINERS
 
 _SIZED = CONTAINERS | {Items}
+_FEW = 8
 _LARGE = 128
 _SLICE = 4096
 _SKIM_DEPTH = 8
@@ -168,15 +169,24 @@ def _skim(level: list[Any], dump: DumpResult, wanted: set[type]) -> Iterable[obj
             found.update(_by_id(_of_types(level, opaque)))
         if not kinds.issubset(transparent):
             level = _of_types(level, kinds.intersection(transparent))
-        holders = _by_id(level)
-        sized = _of_types(holders.values(), _SIZED) if kinds - _SIZED - ATOMS else holders.values()
-        if max(map(len, sized), default=0) > _LARGE:  # a large one gets a node, so that it is skimmed only once
-            found.update((id(large), holders.pop(id(large))) for large in list(sized) if len(large) > _LARGE)
-        level = gc.get_referents(*holders.values())
+        sized = _of_types(level, _SIZED) if kinds - _SIZED - ATOMS else level
+        longest = max(map(len, sized), default=0)
+        if longest > _FEW or len(sized) < len(level) or _seems_to_repeat(level):
+            holders = _by_id(level)
+            if longest > _LARGE:  # a large one gets a node, so that it is skimmed only once
+                found.update((id(large), holders.pop(id(large), large)) for large in sized if len(large) > _LARGE)
+            level = list(holders.values())
+        level = gc.get_referents(*level)
         if len(level) > most:
             break
     found.update(_by_id(level))
     return found.values()
+
+
+def _seems_to_repeat(values: list[Any]) -> bool:
+    """Taking out repeats costs more than looking into a few small containers twice."""
+    sample = values[:_LARGE]
+    return len(_by_id(sample)) < len(sample)
 
 
 def _of_types(values: Collection[Any], kinds: Collection[type]) -> list[Any]:
