@@ -71,7 +71,7 @@ def test_a_fix_is_not_promised_where_there_can_be_none(workshop):
     [
         (lambda: pickle_magic.make_picklable([], "lock"), "go with a class"),
         (lambda: pickle_magic.make_picklable(int, []), "takes one object"),
-        (lambda: pickle_magic.make_picklable(n for n in []), "each item once"),
+        (lambda: pickle_magic.make_picklable(n for n in []), "each item only once"),
         (lambda: pickle_magic.leave_out({}, "a"), "not a `dict`"),
         (lambda: pickle_magic.rebuildable(dict), "name its `parts`"),
     ],
