@@ -108,7 +108,7 @@ REDUCED = {
 }
 
 
-def seconds(*calls, runs=5):
+def seconds(*calls, runs=15):
     best = [float("inf")] * len(calls)
     for _ in range(runs):
         for position, call in enumerate(calls):

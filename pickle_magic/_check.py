@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 
 from pickle_magic import _targets
@@ -17,27 +18,38 @@ from pickle_magic._request import Options, Subject
 __all__ = ["AdvisedBackground", "Deferred", "check_all", "quick_check"]
 
 
-def check_all(subjects: Sequence[Subject], options: Options, progress: Progress | None = None) -> list[Report]:
-    """An explicit check. `progress` gets the reports so far and what is being done, about twice a second."""
+def check_all(
+    subjects: Sequence[Subject], options: Options, progress: Progress | None = None, *, one_fix: bool = False
+) -> list[Report]:
+    """An explicit check. `progress` gets the reports so far and what is being done, about twice a second.
+
+    With `one_fix`, all that fail get a single fix, on the first of their reports.
+    """
     _targets.require(options.default_target if options.target is None else options.target)
 
     def advised(reports: Sequence[Report], activity: str) -> None:
         if progress:
             progress([_finished(report, options) for report in reports], activity)
 
-    if options.live:
-        from pickle_magic._live import check as live
+    with closing(Batch(options, advised if progress else None)) as batch:
+        if options.live:
+            from pickle_magic._live import check as live
 
-        reports = [_unsilenced(report, options) for report in live.check_all(subjects, options, progress)]
-    else:
-        reports = [_finished(report, options) for report in Batch(options, advised if progress else None).run(subjects)]
-    for index, subject in enumerate(subjects if options.fix else ()):
-        if reports[index].status in (Status.DUMP, Status.LOAD) and not reports[index].no_fix_reason:
+            reports = [_unsilenced(report, options) for report in live.check_all(subjects, options, progress)]
+        else:
+            reports = [_finished(report, options) for report in batch.run(subjects)]
+        failing = [
+            index
+            for index, report in enumerate(reports)
+            if options.fix and report.status in (Status.DUMP, Status.LOAD) and not report.no_fix_reason
+        ]
+        for group in [failing] if one_fix and failing else [[index] for index in failing]:
             from pickle_magic import _fixes  # large, and needed by few checks
 
             if progress:
-                progress(reports, f"writing and trying a fix for `{subject.name}`")
-            reports[index] = _fixes.attach(reports[index], subject, options)
+                progress(reports, f"writing and trying a fix for `{subjects[group[0]].name}`")
+            together = [(subjects[index], reports[index]) for index in group]
+            reports[group[0]] = _fixes.with_fix(together, options, batch.loader)
     return reports
 
 

@@ -16,6 +16,7 @@ from pickle_magic._fixes.trial import Outcome, Trial
 from pickle_magic._fixes.write_cell import Cell, compose
 from pickle_magic._ids import WarningId
 from pickle_magic._inspect.static import MISSING
+from pickle_magic._isolation.load.client import Loader
 from pickle_magic._report import Culprit, Fix, Report, Safety, Status
 from pickle_magic._request import Subject
 from pickle_magic._source.needed import cells_needed
@@ -55,10 +56,10 @@ class _Choice:
         return (*self.reasons, *self.failures, f"no repair is known for {code(self.problem.culprit.expression)}")[0]
 
 
-def find_fix(scene: Scene) -> Fix:
+def find_fix(scene: Scene, loader: Loader | None) -> Fix:
     if not all(report.culprits for _, report in scene.failing):
         raise NoFix("the check found no culprit to repair")
-    with closing(Trial(scene)) as trial:
+    with closing(Trial(scene, loader)) as trial:
         choices: dict[object, _Choice] = {}
         sentinels = list(from_state.keep_sentinels(scene))
         modules: list[Repair] = []

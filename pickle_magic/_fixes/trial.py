@@ -9,11 +9,13 @@ import ast
 import json
 import os
 import pickle
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +29,12 @@ from pickle_magic._fixes.repair import NoFix, Repair
 from pickle_magic._fixes.scene import Scene
 from pickle_magic._fixes.write_cell import Cell
 from pickle_magic._inspect.names import Names
+from pickle_magic._inspect.ownership import is_user_module
 from pickle_magic._inspect.peek import resolve
 from pickle_magic._inspect.signal_errors import let_through
-from pickle_magic._inspect.static import ATOMS, class_name, describe_error
-from pickle_magic._isolation import scratch
+from pickle_magic._inspect.static import ATOMS, class_name, describe_error, instance_dict
 from pickle_magic._isolation.guard.audit import Guard
+from pickle_magic._isolation.load import client
 from pickle_magic._isolation.load.attempt import Payload
 from pickle_magic._isolation.load.client import Loader
 from pickle_magic._isolation.snapshot import process as snapshot
@@ -55,23 +58,23 @@ class Outcome:
 
 
 class Trial:
-    """The scratch folder and the load process for one fix. Close it when done."""
+    """The tries of one fix. The check's loader, if it had one, has done the imports. Close it when done."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, loader: Loader | None) -> None:
         self.scene = scene
         self.labels: dict[int, str] = {}  # what the user calls the objects that repairs are about, by their ids
         self.rebuilt: dict[object, Repair] = {}  # each is judged once, however many culprits it serves
         self._failing: dict[int, tuple[object, bool]] = {}
+        self._cleanup = ExitStack()
         try:
-            self.folder = scratch.create()
+            self.loader = loader or self._cleanup.enter_context(client.opened(for_probes=True))
         except OSError as error:
             let_through(error)
             raise NoFix(f"a fix cannot be tried without a temporary folder ({describe_error(error)})") from None
-        self.loader = Loader(self.folder)
+        self.folder = self.loader.folder
 
     def close(self) -> None:
-        self.loader.close()
-        scratch.remove(self.folder)
+        self._cleanup.close()
 
     def new_file(self) -> Path:
         return self.folder / f"trial-{os.urandom(8).hex()}"
@@ -201,11 +204,20 @@ class Trial:
         except snapshot.Lost:
             return
 
+    @cached_property
+    def _worker(self) -> Worker:
+        """One that finds all of the user's modules. If the target's own does, its process has done the imports."""
+        units = _targets.planner(self.scene.target)(None, lambda _: None).units
+        worker = units[0].transport.worker if units else None
+        if worker is None or any(map(_needs_added_path, list(sys.modules))):
+            return Worker(inherits_path=True)
+        return Worker(worker.inherits_path, extra_path=worker.extra_path)
+
     def ask_worker(self, work: Callable[..., Iterable[object]], *arguments: object, seconds: float = 1e6) -> list[Any]:
         """What `work(guard, *arguments)` yields in the load process, until it ends, crashes or runs out of time."""
         request, answers = self.new_file(), self.new_file()
         request.write_bytes(pickle.dumps(in_worker.Errand(work, arguments, str(answers))))
-        payload = Payload(str(request), Worker(inherits_path=True), 0, whole=True, mentions_main=False)
+        payload = Payload(str(request), self._worker, 0, whole=True, mentions_main=False)
         self.loader.load(payload, max(min(seconds, self.scene.seconds_left), 0.01), _idle, "obj.run(guard)")
         return in_worker.read_answers(answers)
 
@@ -215,6 +227,12 @@ def _named(name: str, namespace: Any) -> object:
         return resolve(ast.parse(name, mode="eval").body, namespace)
     except (SyntaxError, ValueError):
         return None
+
+
+def _needs_added_path(module: str) -> bool:
+    """Whether this is a file of the user's that is not found from the working folder."""
+    has_file = "__file__" in instance_dict(sys.modules.get(module)) and not module.endswith("main__")
+    return has_file and is_user_module(module) and not PathFinder.find_spec(module.partition(".")[0], [os.getcwd()])
 
 
 def _note(notes: Path, kind: str, text: str) -> None:

@@ -4,6 +4,7 @@ import ast
 import builtins
 import dis
 import pickle
+from dataclasses import replace
 
 import pytest
 
@@ -52,7 +53,7 @@ def test_several_subjects_get_one_fix(workshop):
     workshop.run('db = sqlite3.connect("stock.db")', TASK, "collate = lambda rows: rows\nfine = [1]")
     subjects = [Subject(name, workshop.notebook[name]) for name in ("fine", "task", "collate")]
     options = Options("multiprocessing", namespace=workshop.notebook.shell.user_ns)
-    reports = _fixes.attach_together(check_all(subjects, options), subjects, options)
+    reports = check_all(subjects, replace(options, fix=True), one_fix=True)
     assert [report.fix is not None for report in reports] == [False, True, False]
     workshop.run(reports[1].fix.code)
     assert workshop.on_worker("task, collate", "obj[1](obj[0](0))", "multiprocessing") == 8

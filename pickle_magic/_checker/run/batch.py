@@ -5,15 +5,14 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 
 from pickle_magic._checker.run import dispatch
 from pickle_magic._inspect.names import Names
 from pickle_magic._inspect.signal_errors import let_through
 from pickle_magic._inspect.static import describe_error
-from pickle_magic._isolation import scratch
+from pickle_magic._isolation.load import client
 from pickle_magic._isolation.load.client import Loader
 from pickle_magic._report import Report, Status
 from pickle_magic._request import Options, Subject
@@ -38,7 +37,11 @@ def finish(
 
 
 class Batch:
+    """Close it when done. Until then, its `loader` may serve the trial of a fix too."""
+
     def __init__(self, options: Options, progress: Progress | None) -> None:
+        self.loader: Loader | None = None
+        self._cleanup = ExitStack()
         self._options = options
         self._progress = progress
         self._reports: list[Report] = []
@@ -49,32 +52,30 @@ class Batch:
 
     def run(self, subjects: Sequence[Subject]) -> list[Report]:
         names = Names(self._options.namespace)
-        with ExitStack() as cleanup:
-            folder = self._make_folder() if self._options.load else None
-            if folder:
-                cleanup.callback(scratch.remove, folder)
-            cleanup.callback(self._close_waiting)
-            # It is closed first, since Windows cannot remove a payload that the load process has open.
-            loader = cleanup.enter_context(closing(Loader(folder))) if folder else None
-            for subject in subjects:
-                self._activity = f"serializing `{subject.name}`"
-                job = dispatch.job_for(subject, self._options, names, folder)
-                deadline = time.monotonic() + self._options.timeout
-                pending = dispatch.start_check(job, deadline, self._tick, self._options.is_asked_for)
-                self._reports.append(self._unless_not_loaded(pending.dumped.report))
-                if pending.dumped.payloads:
-                    self._waiting.append((len(self._reports) - 1, pending, deadline - time.monotonic()))
-                else:
-                    pending.close()
-                if loader and self._holds_too_much():
-                    self._load_waiting(loader)
-            if loader:
+        loader = self.loader = self._open_loader() if self._options.load else None
+        self._cleanup.callback(self._close_waiting)
+        for subject in subjects:
+            self._activity = f"serializing `{subject.name}`"
+            job = dispatch.job_for(subject, self._options, names, loader.folder if loader else None)
+            deadline = time.monotonic() + self._options.timeout
+            pending = dispatch.start_check(job, deadline, self._tick, self._options.is_asked_for)
+            self._reports.append(self._unless_not_loaded(pending.dumped.report))
+            if pending.dumped.payloads:
+                self._waiting.append((len(self._reports) - 1, pending, deadline - time.monotonic()))
+            else:
+                pending.close()
+            if loader and self._holds_too_much():
                 self._load_waiting(loader)
+        if loader:
+            self._load_waiting(loader)
         return self._reports
 
-    def _make_folder(self) -> Path | None:
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _open_loader(self) -> Loader | None:
         try:
-            return scratch.create()
+            return self._cleanup.enter_context(client.opened(for_probes=self._options.fix))
         except OSError as error:
             let_through(error)
             self._folder_error = describe_error(error)

@@ -14,7 +14,6 @@ from pickle_magic import _wording as wording
 from pickle_magic._check import check_all
 from pickle_magic._errors import CheckFailed, TargetError
 from pickle_magic._failures.next_step import users_of_handles
-from pickle_magic._fixes import attach_together
 from pickle_magic._ipython import last_failure
 from pickle_magic._ipython.interrupts import interruptible
 from pickle_magic._ipython.magics import arguments, remarks, subjects
@@ -144,12 +143,10 @@ class _Check:
                 chosen.append(subjects.evaluate(expression, self._shell.user_ns, [], as_call=is_call))
         options = replace(self._options, target=self._options.target or failure.target)
         with self._shown_if_stopped():
-            reports = check_all(chosen, replace(options, fix=False), self._progress)
+            reports = check_all(chosen, options, self._progress, one_fix=True)
             if not any(report.status in (Status.DUMP, Status.LOAD) for report in reports):
                 self._pending = ()
                 return []
-            self._progress(reports, "writing and trying a fix")
-            reports = attach_together(reports, chosen, options)
         self._output.finish(Overview(reports, above="for the last cell that failed on pickling:"))
         return reports
 

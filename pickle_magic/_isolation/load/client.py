@@ -9,11 +9,11 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from pickle_magic._inspect.signal_errors import let_through
-from pickle_magic._isolation import crash_report
+from pickle_magic._isolation import crash_report, scratch
 from pickle_magic._isolation.load.attempt import Loaded, Payload, load
 from pickle_magic._isolation.load.launch import WorkerSetup, send
 from pickle_magic._isolation.load.server import Answer, Request
@@ -24,10 +24,15 @@ _MOST_BYTES_KEPT = 2**30  # the process keeps every copy alive, so it is replace
 
 
 class Loader:
-    """Loads payloads as their workers would. `extra_path` is added to each worker's `sys.path`."""
+    """Loads payloads as their workers would. `extra_path` is added to each worker's `sys.path`.
 
-    def __init__(self, folder: Path, extra_path: Sequence[str] = ()) -> None:
-        self._folder = folder
+    Probes need a process of their own. If some will follow, `for_probes` has the loads share its imports, unless a warm
+    process has them already.
+    """
+
+    def __init__(self, folder: Path, extra_path: Sequence[str] = (), *, for_probes: bool = False) -> None:
+        self.folder = folder
+        self._for_probes = for_probes
         self._extra_path = list(extra_path)
         self._processes: dict[WorkerSetup, subprocess.Popen[bytes]] = {}
         self._traces: dict[WorkerSetup, Path] = {}
@@ -42,7 +47,8 @@ class Loader:
         try:
             key = WorkerSetup.of(payload.worker, self._extra_path)
             # A probe may look for chance, and every fork of the warm process starts with the same random state.
-            if snapshot.available() and not probe and (loaded := self._warm.load(key, payload, deadline, tick)):
+            is_for_warm = snapshot.available() and not probe and (not self._for_probes or self._warm.has(key))
+            if is_for_warm and (loaded := self._warm.load(key, payload, deadline, tick)):
                 return loaded
             if self._bytes_kept > _MOST_BYTES_KEPT:
                 self._end_all()
@@ -81,11 +87,11 @@ class Loader:
         return answer.loaded, False
 
     def _new_file(self, kind: str) -> Path:
-        return self._folder / f"{kind}-{os.urandom(8).hex()}"
+        return self.folder / f"{kind}-{os.urandom(8).hex()}"
 
     def _start(self, key: WorkerSetup) -> subprocess.Popen[bytes]:
         self._traces[key] = self._new_file("trace")
-        self._processes[key] = key.launch("server", self._folder, self._traces[key])
+        self._processes[key] = key.launch("server", self.folder, self._traces[key])
         return self._processes[key]
 
     def _load_forked(self, payload: Payload, seconds: float, tick: Callable[[], None], probe: str) -> Loaded:
@@ -95,7 +101,7 @@ class Loader:
         deadline = time.monotonic() + seconds
         try:
             with contextlib.closing(
-                snapshot.Snapshot(lambda channel: channel.send(load(payload, channel.guard, probe)), self._folder)
+                snapshot.Snapshot(lambda channel: channel.send(load(payload, channel.guard, probe)), self.folder)
             ) as child:
                 loaded: Loaded = child.wait(deadline, tick)
                 return loaded
@@ -118,3 +124,15 @@ class Loader:
         self._bytes_kept = 0
         for key in list(self._processes):
             self._end(key)
+
+
+@contextlib.contextmanager
+def opened(*, for_probes: bool = False) -> Iterator[Loader]:
+    """A loader with a scratch folder of its own. Raises OSError if there can be none."""
+    folder = scratch.create()
+    try:
+        # It is closed first, since Windows cannot remove a payload that the load process has open.
+        with contextlib.closing(Loader(folder, for_probes=for_probes)) as loader:
+            yield loader
+    finally:
+        scratch.remove(folder)

@@ -71,6 +71,9 @@ class WarmLoader:
         self._handles: dict[WorkerSetup, _WarmHandle] = {}
         self._given_up: set[WorkerSetup] = set()
 
+    def has(self, setup: WorkerSetup) -> bool:
+        return setup in self._handles or (setup in _kept and _kept[setup].folder.exists())
+
     def load(self, setup: WorkerSetup, payload: Payload, deadline: float, tick: Callable[[], None]) -> Loaded | None:
         """How the load went, or None where a newly started process must give the verdict."""
         if setup in self._given_up:
