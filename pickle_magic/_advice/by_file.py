@@ -73,7 +73,12 @@ def cut_short(file: SavedFile, size: int | None) -> Report:
 
 
 def other_format(file: SavedFile, what: str, remedy: str) -> Report:
-    return _report(file, ErrorId.LOAD_ERROR, f"it is {what}", "a file's name says nothing of its format", remedy)
+    return _report(file, ErrorId.LOAD_ERROR, f"it is {what}", "this file is not a plain pickle", remedy)
+
+
+def not_opened(file: SavedFile) -> Report:
+    remedy = 'write `with open(path, "rb") as file:`, and give it `file`'
+    return _report(file, ErrorId.LOAD_ERROR, "it was given a path", f"{code(file.reader)} takes an open file", remedy)
 
 
 def opened_as_text(file: SavedFile) -> Report:

@@ -39,15 +39,16 @@ def explain_read(failure: CellFailure) -> Report | None:
     if refused := _NOT_ALLOWED.search(trace.text):
         needed = (refused[1], refused[2])
         return by_file.not_allowed(file, needed, is_missing=_is_missing(*needed))
-    if first := _missing_in_error(trace):
-        others = [needed for needed in _scan(path).needs if _is_missing(*needed)] if path else []
-        return by_file.needs(file, first, others)
-    size = os.path.getsize(path) if path and os.path.isfile(path) else None
-    if size == 0:
-        return by_file.cut_short(file, size)
+    if "file must have 'read' and 'readline' attributes" in trace.text and path:
+        return by_file.not_opened(file)
     scan = _scan(path) if path else _Scan()
     if scan.format and failure.label not in scan.format.readers:
         return by_file.other_format(file, scan.format.what, scan.format.remedy)
+    if first := _missing_in_error(trace):
+        return by_file.needs(file, first, [needed for needed in scan.needs if _is_missing(*needed)])
+    size = os.path.getsize(path) if path and os.path.isfile(path) else None
+    if size == 0:
+        return by_file.cut_short(file, size)
     if _was_read_as_text(trace.error):
         return by_file.opened_as_text(file)
     if type(trace.error) is UnicodeDecodeError and trace.error.encoding == "ascii" and scan.is_whole:

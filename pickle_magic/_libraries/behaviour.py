@@ -18,6 +18,7 @@ class RandomSource:
     reseeds: str = ""  # the methods and attributes that give it another state
     harmless: str = ""  # the methods that draw nothing
     only: str = ""  # if given, the only methods that draw
+    hidden: str = ""  # `module.name` of the one that other libraries draw from when they are given no seed
     unless_given: str = ""  # a keyword by which a call brings its own generator
 
 

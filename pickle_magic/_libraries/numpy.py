@@ -146,7 +146,11 @@ ENTRIES = [
         harmless="spawn jumped",  # the task picks one of the children
     ),
     RandomSource(
-        "numpy.random.*.RandomState", "np.random.RandomState(seed)", reseeds="seed set_state", harmless="get_state"
+        "numpy.random.*.RandomState",
+        "np.random.RandomState(seed)",
+        reseeds="seed set_state",
+        harmless="get_state",
+        hidden="numpy.random.mtrand._rand",
     ),
     Mutable("numpy.ndarray", sets="fill put", indexers="flat", is_shared=_is_on_foreign_memory),
 ]

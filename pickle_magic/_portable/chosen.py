@@ -49,6 +49,13 @@ def choose(value: object, reduce: Reducer) -> None:
     _hook_type(type(value))
 
 
+def divert(value: object, reduce: Reducer) -> None:
+    """Have picklers first ask `reduce(calling frame)`. Where that gives None, the object goes as it would have."""
+    if choice_of(value) is None:
+        choose(value, lambda value: (class_choice_of(type(value)) or usual_reduction)(value))
+    put(notes_on(value), "diverted", reduce)
+
+
 def choose_for_class(kind: type, reduce: Reducer) -> None:
     put(_class_choices, kind, reduce)
     _hook_type(kind)
@@ -119,6 +126,9 @@ def _dispatcher(earlier: Reducer | None) -> Reducer:
         caller = sys._getframe().f_back
         if reduce is None or _copier(caller) == "copy":  # a shallow copy shares the parts, and needs no repair
             return earlier(value) if earlier else value.__reduce_ex__(4)
+        diverted = choice.notes.get("diverted") if choice and not _copier(caller) else None
+        if diverted and (reduction := diverted(caller)):
+            return reduction
         _reducing.append(None)
         try:
             return fit_for(caller, reduce(value))

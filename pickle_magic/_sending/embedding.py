@@ -27,7 +27,7 @@ from pickle_magic._portable import chosen
 from pickle_magic._portable.as_source import Portable
 from pickle_magic._portable.by_value import patch_picklers, with_all_it_needs
 from pickle_magic._portable.copies import call_with_code, load_code
-from pickle_magic._sending.live import takes_a_reducer
+from pickle_magic._sending.live import has_holder_type, takes_a_reducer
 from pickle_magic._sending.reach import within
 
 
@@ -66,16 +66,15 @@ class _Bundle:
 
     def take_along(self, part: object) -> None:
         """Have plain pickle find this object in the bundle, and not store a second copy of it."""
-        earlier, bundle, index = chosen.choice_of(part), weakref.ref(self), len(self.definitions)
+        if any(part is known for known in self.definitions):
+            return
+        bundle, index = weakref.ref(self), len(self.definitions)
         self.definitions.append(part)
 
-        def reduce(value: object) -> Any:
-            caller = sys._getframe(2)  # past the dispatcher
-            if bundle() and not _is_cloudpickle(caller) and caller.f_globals.get("__name__") != "copy":
-                return operator.getitem, (bundle(), index)
-            return (earlier.reduce if earlier else chosen.class_choice_of(type(value)) or chosen.usual_reduction)(value)
+        def found_in_bundle(caller: Any) -> Any:
+            return (operator.getitem, (bundle(), index)) if bundle() and not _is_cloudpickle(caller) else None
 
-        chosen.choose(part, reduce)
+        chosen.divert(part, found_in_bundle)
 
 
 class Embedded:
@@ -140,7 +139,8 @@ def lacks_a_name(definition: Any) -> bool:
 
 
 def embed(root: Any) -> Any:
-    bundle = _Bundle()
+    earlier = (part._bundle for part in within([root]) if type(part) is Embedded)
+    bundle = next(earlier, None) or _Bundle()  # a second call adds to the first, or the two would share nothing
     wrappers: dict[int, Embedded] = {}
 
     def wrapper(definition: object) -> Embedded:
@@ -171,9 +171,9 @@ def embed(root: Any) -> Any:
 
 def shared_with_code(root: object) -> list[object]:
     """The outermost objects that can change, which `root` holds and which its stored code uses too."""
-    held = within([root], lambda part: type(part) is not FunctionType)
+    held = within([root], lambda part: type(part) not in (FunctionType, _Bundle))
     used = {id(part): part for part in within(list(filter(lacks_a_name, held)), with_code=True) if _can_change(part)}
-    outermost = within([root], lambda part: type(part) is not FunctionType and id(part) not in used)
+    outermost = within([root], lambda part: type(part) not in (FunctionType, Embedded) and id(part) not in used)
     return [part for part in outermost if id(part) in used]
 
 
@@ -186,7 +186,7 @@ def _can_change(value: object) -> bool:
 
 def can_go_with_code(part: object) -> bool:
     """A library's object may have a pickler of its own, and plain containers take no reducer."""
-    return takes_a_reducer(part) and (is_users(part) or class_module(type(part)) == "collections")
+    return takes_a_reducer(part) and (is_users(part) or has_holder_type(part))
 
 
 def _slots(holder: Any) -> Iterator[tuple[object, Callable[[object], None]]]:

@@ -88,7 +88,7 @@ def _reduce(recipe: Recipe, index: int, texts: list[str], before: dict[str, obje
         if now.get(name, setting) != setting:
             raise pickle.PicklingError(
                 f"{name} has changed since this `{class_name(type(value))}` was made rebuildable, "
-                "and a worker would build it as it was then"
+                "so a worker would build a different one; create it again, or ask for a new fix"
             )
     return recipe.reduction(index)
 
@@ -102,7 +102,9 @@ def _settings(value: object, texts: list[str]) -> dict[str, object]:
     # What can be closed keeps its data elsewhere, in a file or on a server, where a worker sees it too.
     if all(class_attribute(type(value), name) is MISSING for name in ("close", "commit")):
         found["what cells have called on it"] = len(creation.calls_on(value, main_namespace()))
-        for text in filter(os.path.isfile, texts):
+        folders = ["", *filter(os.path.isdir, texts)]
+        paths = (os.path.join(folder, text.lstrip("/\\") if folder else text) for folder in folders for text in texts)
+        for text in filter(os.path.isfile, paths):
             with contextlib.suppress(OSError):
                 found[f"the file {text}"] = _version(text)
     found.update((f"`{path}`", setting) for path, setting in _public_values(value, "", _DEPTH))

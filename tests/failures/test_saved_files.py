@@ -104,6 +104,15 @@ DATA = "{'rates': list(range(300))}"
             )
             for module in ("gzip", "bz2", "lzma")
         ],
+        ("path.write_text('customer,amount\\n1,2.5\\n2,4\\n')", "", "it is a text file"),
+        ("path.write_text('{\"rate\": 1}')", "", "it is a text file"),
+        ("path.write_bytes(pickle.dumps(list(range(99)), 0)[:90])", "", "cut short"),
+        (
+            "import sqlite3; sqlite3.connect('rows.db').execute('create table t(x)')",
+            "pickle.load(open('rows.db', 'rb'))",
+            "SQLite",
+        ),
+        (f"path.write_bytes(pickle.dumps({DATA}))", "pickle.load('saved')", "it was given a path"),
         ("path.write_text('version https://git-lfs.github.com/spec/v1\\nsize 12')", "", "Git LFS pointer"),
         ("path.write_text('\\n\\n<!DOCTYPE html><title>model.pkl</title>')", "", "it is a web page"),
         (f"path.write_bytes(pickle.dumps({DATA}))", "pickle.load(open(path, encoding='utf-8'))", "opened as text"),

@@ -111,25 +111,30 @@ def test_plain_pickle_stores_lambdas_and_classes(workshop, has_snapshot):
 
 def test_stored_code_still_sees_the_object_that_holds_it(workshop, has_snapshot):
     workshop.run("""
-        import collections, copy, pickle
+        import collections, copy, types
         class Line:
             def __init__(self):
                 self.slope, self.lock = 1, threading.Lock()
                 self.predict = lambda x: self.slope * x
         numbers = collections.defaultdict(lambda: len(numbers))
         numbers["a"], numbers["b"]
-        saved = [Line(), numbers, numbers]
+        rates = types.SimpleNamespace(base=1)
+        rates.at = lambda step: rates.base / step
+        saved = [Line(), numbers, numbers, rates]
     """)
-    assert "sharing" not in str(workshop.repair("saved", "pickle").assumptions)
+    fix = workshop.repair("saved", "pickle")
+    assert "shares" not in str(fix.assumptions)
+    workshop.run(fix.code, "pickle_magic.make_picklable(saved[0])")
     facts = "setattr(obj[0], 'slope', 3) or obj[0].predict(2), [obj[1][key] for key in 'bcd'], obj[1] is obj[2]"
+    facts += ", setattr(obj[3], 'base', 8) or obj[3].at(2)"
     for target in ("pickle", "cloudpickle"):
-        assert workshop.on_worker("saved", facts, target) == (6, [1, 2, 3], True)
+        assert workshop.on_worker("saved", facts, target) == (6, [1, 2, 3], True, 4)
     assert workshop.notebook["copy.deepcopy(numbers)['z'], len(numbers)"] == (2, 2)
 
 
 def test_stored_code_that_shares_a_plain_dict_with_its_object_needs_review(workshop):
     workshop.run("rates = {'a': 1}\nsaved = [rates, lambda: rates['a']]")
-    assert "sharing one `dict`" in workshop.repair("saved", "pickle").assumptions[0]
+    assert "changes to the `dict`" in workshop.repair("saved", "pickle").assumptions[0]
 
 
 def test_no_fix_for_code_that_catches_a_warning_which_only_this_process_raises(workshop):

@@ -56,7 +56,7 @@ def test_the_creating_statement_is_repeated_with_its_inputs_as_they_were(shop, h
     shop.run("size, names = 1, ['a']\n%time base = Engine(size)", "engine = Engine(*base.get_parts(), *names)", TASK)
     fix = shop.run("size = 2\nbase = Engine(size)").repair("task")
     assert fix.safety == "review"
-    assert "no change to `engine` after In[4]" in fix.assumptions[0]
+    assert "no change that is made to `engine` after In[4]" in fix.assumptions[0]
     assert shop.run("names.append('b')").on_worker("task", "obj(0)") == [1, "a"]
     assert "engine = pickle_magic.rebuildable(lambda: Engine(*base.get_parts(), *names))" in fix.edits[1].after
     assert shop.run_all_with(fix).on_worker("task", "obj(0)") == [1, "a"]
@@ -128,8 +128,11 @@ def test_a_refusal_names_what_was_seen(shop, cell, reason):
         "import random\nrandom.seed(1)\ndef start():\n    return Opaque(random.sample(range(99), 3))\nengine = start()",
         "from random import choice\nengine = Opaque(choice('abc'))",
         "import random\nrng = random.Random(0)\nengine = Opaque(rng.random())",
+        "import random\nengine = Opaque(random.Random().random())",
+        pytest.param("import numpy\nengine = Opaque(numpy.random.default_rng().normal())", marks=pytest.mark.heavy),
+        pytest.param("import pandas\nengine = Opaque(pandas.Series(range(9)).sample(2))", marks=pytest.mark.heavy),
     ],
-    ids=["module", "imported", "own"],
+    ids=["module", "imported", "own", "new", "compiled", "by a library"],
 )
 def test_what_was_drawn_at_random_is_not_drawn_again_though_it_cannot_be_seen(shop, cell, has_snapshot):
     assert "draw random numbers" in shop.run("from engines import Opaque", cell).refusal("engine", load=False)
@@ -143,18 +146,20 @@ def test_a_build_that_sets_its_seed_or_only_draws_later_is_repeated(shop):
             return Engine(random.randrange(1000))
         engines = [start(), Engine(lambda: random.random())]
     """)
-    shop.repair("engines")
+    assert "tasks set their own seeds" in str(shop.repair("engines").assumptions)
     assert shop.on_worker("engines", "obj[0].get_parts()") == shop.notebook["engines[0].get_parts()"]
 
 
-def test_sending_fails_once_a_file_that_it_was_built_from_has_other_content(shop):
+@pytest.mark.parametrize("path", ["RULES", "Path(FOLDER, 'rules.txt')", "Path(f'{FOLDER}/rules.txt')"])
+def test_sending_fails_once_a_file_that_it_was_built_from_has_other_content(shop, path):
     shop.run(
-        "from pathlib import Path\nRULES = Path('rules.txt')\nRULES.write_text('a')",
-        "def start():\n    return Engine(RULES.read_text())\nengine = start()",
+        "from pathlib import Path\nFOLDER = 'data'\nRULES = Path(FOLDER, 'rules.txt')",
+        "RULES.parent.mkdir()\nRULES.write_text('a')",
+        f"def start():\n    return Engine({path}.read_text())\nengine = start()",
     )
     shop.repair("engine")
     assert shop.run("RULES.write_text('a')").on_worker("engine", "obj.get_parts()") == ["a"]
-    with pytest.raises(pickle.PicklingError, match=r"the file rules\.txt has changed"):
+    with pytest.raises(pickle.PicklingError, match=r"rules\.txt has changed"):
         shop.run("RULES.write_text('b')").on_worker("engine", "1")
 
 

@@ -32,6 +32,7 @@ class Judgement:
 
     needs: str = ""  # what the guard withheld
     is_compared: bool = False
+    sets_seed: bool = False
     is_remote: bool = False  # the object talks to a server, where its real state is
     traces: list[str] = field(default_factory=list)  # the differences that merely using it leaves
 
@@ -52,6 +53,7 @@ def judge(trial: Trial, source: str, live: Sequence[tuple[str, object]]) -> Judg
     if builds[1:] and builds[1].draws:  # a build that sets its seed moves the generator only the first time
         raise NoFix(f"the statements that made {names} draw random numbers, so a worker would build another")
     judgement = Judgement(needs=builds[0].needs if builds else "more time, or it crashed")
+    judgement.sets_seed = any(built.draws for built in builds)
     builds = [built for built in builds if built.parts]
     for number, index, found in (answer for answer in answers if not isinstance(answer, Built)):
         builds[number].parts[index].update(found)

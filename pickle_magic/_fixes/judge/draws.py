@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterator
-from types import FunctionType
+import sys
+from collections.abc import Callable, Iterator
+from types import FrameType, FunctionType
 
 from pickle_magic import _catalog
 from pickle_magic._inspect.static import instance_dict, is_module, nested_code
@@ -12,14 +13,39 @@ from pickle_magic._libraries.behaviour import RandomSource
 from pickle_magic._sending.reach import is_notebooks, within
 
 
-class Generators:
-    """The generators that a function and the notebook's code behind it can name, with their present states."""
+class Draws:
+    """Watches one call of a function: the generators that it can reach, and those that it makes with no seed."""
 
-    def __init__(self, function: object) -> None:
-        self._states = [(generator, _state(generator)) for generator in _named_by(function)]
+    def __init__(self, function: Callable[[], object]) -> None:
+        self._function = function
+        self._states = [(generator, _state(generator)) for generator in (*_named_by(function), *_hidden())]
+        self._made_unseeded = False
 
-    def have_moved(self) -> bool:
-        return any(_state(generator) != state for generator, state in self._states)
+    def call(self, *, closely: bool) -> object:
+        """Only `closely` sees a new generator. That slows a first call, with its imports, too much."""
+        sys.setprofile(self._observe if closely else None)
+        try:
+            return self._function()
+        finally:
+            sys.setprofile(None)
+
+    @property
+    def happened(self) -> bool:
+        return self._made_unseeded or any(_state(generator) != state for generator, state in self._states)
+
+    def _observe(self, frame: FrameType, event: str, _: object) -> None:
+        """Compiled generators get their seeds from `SystemRandom` too, and leave no frame in between."""
+        if event == "call" and frame.f_globals.get("__name__") == "random" and frame.f_back:
+            name = frame.f_code.co_qualname
+            is_unseeded = name.startswith("SystemRandom.") or (
+                name == "Random.__init__" and frame.f_locals["x"] is None
+            )
+            self._made_unseeded |= is_unseeded and frame.f_back.f_globals.get("__name__") == "__main__"
+
+
+def _hidden() -> list[object]:
+    places = (entry.hidden.rpartition(".") for entry in _catalog.entries(RandomSource) if entry.hidden)
+    return [instance_dict(sys.modules.get(module)).get(name) for module, _, name in places]
 
 
 def _named_by(function: object) -> Iterator[object]:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from pickle_magic._fixes.judge import facts
-from pickle_magic._fixes.judge.draws import Generators
+from pickle_magic._fixes.judge.draws import Draws
 from pickle_magic._inspect.static import describe_error
 from pickle_magic._isolation.guard.audit import Guard
 from pickle_magic._portable.copies import load_code
@@ -72,26 +72,26 @@ class Built:
     error: str = ""
     harm: str = ""  # what it would have done to the user's files
     needs: str = ""  # what the guard withheld: "a connection" or "a new process"
-    draws: bool = False  # it has moved a random generator on
+    draws: bool = False  # it has drawn random numbers, or set a seed
 
 
 def build_twice(guard: Guard, payload: bytes, is_active: bool) -> Iterator[Built | tuple[int, int, facts.Facts]]:
     """Yields two `Built`, and then what each probe gives, with the numbers of the build and of the part."""
-    builds = []
+    builds: list[list[object]] = []
     for _ in range(2):
         written = _last_changes(guard)
         guard.take_refused()
         try:
             build, pick = load_code(payload)
-            generators = Generators(build)
-            _kept.append(whole := build())
+            draws = Draws(build)
+            _kept.append(whole := draws.call(closely=bool(builds)))
             _kept.append(parts := list(pick(whole) if pick else [whole])[:MOST_PARTS])
         except (Exception, SystemExit) as error:
             _kept.append(error)
             yield _judged(guard, written, error)
             return
         built = _judged(guard, written, None)
-        built = replace(built, draws=generators.have_moved())
+        built = replace(built, draws=draws.happened)
         yield replace(built, parts=tuple(facts.describe(part, is_active, guard) for part in parts))
         builds.append(parts)
     for index in range(len(builds[0]) if is_active else 0):

@@ -69,5 +69,5 @@ def _differences(value: Any, guard: Guard) -> Iterator[facts.Path]:
     for here, first, second in zip(*(facts.probe(each, guard) for each in (value, *copies)), strict=False):
         for path in differences.differing(here, first, second):
             # Below a public answer lie the library's own internals again.
-            if (len(path) == 1 or path[0] in _CONTENT) and not differences.is_trace_of_use(path, here, first):
+            if len(path) <= 1 + (path[0] in _CONTENT) and not differences.is_trace_of_use(path, here, first):
                 yield path

@@ -106,6 +106,7 @@ def _embedded(problem: Problem, scene: Scene) -> Iterator[Repair]:
             effects=(
                 "what loads it needs cloudpickle and the same version of Python, as after `cloudpickle.dump`",
                 "the stored code keeps the variables that it uses as they are when it is pickled",
+                "call `embed_code` again before you save a loaded copy, or after you add a function",
             ),
         )
 
@@ -113,7 +114,10 @@ def _embedded(problem: Problem, scene: Scene) -> Iterator[Repair]:
 def _copied_twice(root: object) -> list[str]:
     """Stored code has its own copy of these, so that a change to the object's does not reach it."""
     kinds = [class_name(type(part)) for part in shared_with_code(root) if not can_go_with_code(part)]
-    return [f"nothing relies on the stored code and the object sharing one `{kind}`" for kind in kinds[:1]]
+    return [
+        f"after a load, the stored code need not see changes to the `{kind}` that it shares with the object"
+        for kind in kinds[:1]
+    ]
 
 
 def send_module(scene: Scene, name: str) -> Repair:

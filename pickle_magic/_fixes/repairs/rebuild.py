@@ -176,13 +176,15 @@ def _assumptions(
 ) -> Iterator[str]:
     names = listing([name for name, _ in parts], 3)
     last = recipe.changes[-1].statement if recipe.changes else recipe.origin.statement
-    yield f"no change to {names} after {last.source.origin}, past or future, matters to a task"
+    yield f"tasks need no change that is made to {names} after {last.source.origin}"
     for change in left[:3]:
         text = shorten(ast.unparse(change.statement.node).splitlines()[0], 60)
         yield f"workers need not repeat `{text}` from {change.statement.source.origin}"
     if judgement.traces:
         traces = list(dict.fromkeys(judgement.traces))
         yield f"tasks do not need what earlier use has stored in {series(traces[:3])}{' and more' * (len(traces) > 3)}"
+    if judgement.sets_seed:
+        yield "tasks set their own seeds: these statements set the same one on every worker"
     if judgement.needs:
         yield f"running these statements on every worker, with {judgement.needs}, changes no data"
     for name, value in parts:
