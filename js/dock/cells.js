@@ -125,6 +125,10 @@ function rewrite(cell, to) {
   let same = 0;
   while (same < from.length && from[same] === to[same]) same += 1;
   const kept = from.slice(0, from.slice(0, same).lastIndexOf("\n") + 1);
-  if (from !== to) cell.model.sharedModel.updateSource(kept.length, from.length, to.slice(kept.length));
+  const model = /** @type {typeof cell.model.sharedModel & { undoManager?: { stopCapturing(): void } }} */ (
+    cell.model.sharedModel
+  );
+  model.undoManager?.stopCapturing(); // or an edit of the last half second would be undone along with this one
+  if (from !== to) model.updateSource(kept.length, from.length, to.slice(kept.length));
   return kept.split("\n").length;
 }

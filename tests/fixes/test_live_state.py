@@ -296,7 +296,7 @@ def test_what_no_task_uses_is_left_behind_and_fails_loudly(workshop):
         poller.first(1)
         first, poll = poller.first, poller.poll
     """)
-    assert "to be shared" in workshop.refusal("poll", load=False)
+    assert "would never come back" in workshop.refusal("poll", load=False)
     fix = workshop.repair("first")
     assert 'leave_out(poller, "inbox")' in fix.code
     assert workshop.on_worker("first", "obj(2)") == 10

@@ -95,11 +95,13 @@ def test_the_sidebar_applies_a_fix_to_the_cell_that_ran_and_undoes_it(page, side
     expect(sidebar.footer).to_contain_text("Nothing has run")
     assert page.sources[0] == make
     assert page.sources[1:] != before[1:]
+    page.tab.wait_for_timeout(700)  # the editor would join the next two edits into one step, but not this one
     sidebar.button("Undo").click()
     assert page.sources == before
 
     sidebar.button("Apply").click()
-    page.tab.wait_for_function(f"{CURRENT}.content.mode === 'edit'")
+    # The notebook may still be in edit mode from the last edit, while the button has the focus.
+    page.tab.wait_for_function(f"{CURRENT}.content.widgets[1].editor.hasFocus()")
     sidebar.press("Control+z")
     assert page.sources == before
 
