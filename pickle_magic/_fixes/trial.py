@@ -166,6 +166,8 @@ class Trial:
         renewed: dict[int, Any] = {
             id(old): namespace[name] for name, old in before.items() if namespace.get(name, old) is not old
         }
+        if not renewed:
+            namespace = self.scene.namespace  # a copy has no history, which the warnings need
         if type(call := subject.value) is Call:
             function, *arguments = (renewed.get(id(part), part) for part in (call.function, *call.args))
             return Call(function, *arguments, **{k: renewed.get(id(v), v) for k, v in call.kwargs.items()}), namespace

@@ -139,7 +139,7 @@ def test_a_file_whose_copy_only_appends_is_not_offered_to_code_that_moves_in_it(
     workshop.run("out.close()")
 
 
-def test_no_fix_where_a_worker_would_lack_what_a_cell_has_set_in_a_library(workshop, monkeypatch):
+def test_no_fix_where_a_worker_would_lack_what_a_cell_has_set_in_a_library(workshop, monkeypatch, has_snapshot):
     monkeypatch.setattr(string, "digits", string.digits)
     workshop.run(OPEN, "import string\nstring.digits = '01'", f"def task(n):\n    return string.digits[{TOTAL} - n]")
     assert "reads `string.digits`" in workshop.refusal("task")

@@ -2,6 +2,7 @@
 
 import importlib.util
 import shutil
+import subprocess
 
 import pytest
 
@@ -19,6 +20,13 @@ def need_program(*names):
         if path := shutil.which(name):
             return path
     return pytest.skip(f"needs the program {names[0]} on the PATH")
+
+
+def need_python(version):
+    """The path of an interpreter of that version."""
+    command = [need_program("uv"), "python", "find", "--no-project", version]
+    found = subprocess.run(command, capture_output=True, text=True, check=False)
+    return pytest.skip(f"needs Python {version} on the PATH") if found.returncode else found.stdout.strip()
 
 
 def need_snapshot():

@@ -7,8 +7,8 @@ import pytest
 
 from support.kernel import Kernel
 from support.lab import CHECKOUT, CURRENT, Page, Server
-from support.needs import need_program
-from support.packages import Workshop, run
+from support.needs import need_python
+from support.packages import Workshop
 from support.sidebar import Sidebar, expect
 
 pytestmark = [pytest.mark.install, pytest.mark.browser]
@@ -35,7 +35,7 @@ class Colab:
 
     def __init__(self, folder):
         workshop = Workshop(folder)
-        self.python = workshop.environment(run(need_program("uv"), "python", "find", "--no-project", "3.13").strip())
+        self.python = workshop.environment(need_python("3.13"))
         packages = ["ipython", "ipykernel", "ipywidgets", "anywidget", "cloudpickle", "pip", "jupyterlab==4.0.*"]
         workshop.install(self.python, "--constraint", CHECKOUT / ".ci/colab-constraints.txt", *packages)
         self.before = workshop.installed(self.python)
