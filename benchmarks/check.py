@@ -136,6 +136,11 @@ def checker(value, culprits):
 def speed():
     from ray.util import inspect_serializability
 
+    def inspect(value):
+        # Each call wraps the streams once more, until printing recurses too deeply.
+        with contextlib.redirect_stdout(sys.stdout), contextlib.redirect_stderr(sys.stderr):
+            inspect_serializability(value, print_file=io.StringIO())
+
     print("| Data | One dump | Check, healthy | Check, with a culprit | Ray's inspector, with a culprit |")
     print("|---|---|---|---|---|")
     for label, make in (BULK | OBJECTS | REDUCED).items():
@@ -145,7 +150,7 @@ def speed():
             lambda value=healthy: cloudpickle.dumps(value),
             checker(healthy, 0),
             checker(broken, 1),
-            lambda value=broken: inspect_serializability(value, print_file=io.StringIO()),
+            lambda value=broken: inspect(value),
         )
         print(f"| {label} | {1000 * dump:.0f} ms | " + " | ".join(f"{took / dump:.3g}" for took in others) + " |")
 
